@@ -1,0 +1,14 @@
+//go:build !linux
+
+package testbed
+
+import (
+	"os/exec"
+	"time"
+)
+
+func detach(*exec.Cmd) {}
+
+func preciseSleeper() (sleep func(time.Duration), release func()) {
+	return time.Sleep, func() {}
+}
