@@ -120,7 +120,7 @@ func (p *instance) command(t TB) *exec.Cmd {
 		}
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = p.Dir, append(env, p.config.Env...), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = p.Dir, slices.Concat(env, p.config.Env), time.Second
 	return cmd
 }
 

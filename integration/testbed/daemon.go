@@ -27,7 +27,7 @@ func tether(t TB, log string, env []string, argv ...string) *tethered {
 	check(t, err)
 	defer out.Close()
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(env, systemPath), out, out
+	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{systemPath}, env...), out, out
 	detach(cmd)
 	stdin, err := cmd.StdinPipe()
 	check(t, err)

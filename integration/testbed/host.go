@@ -82,7 +82,7 @@ func WriteConfig(t TB, dir, extra string, hosts ...Host) string {
 	t.Helper()
 	var config, known strings.Builder
 	knownPath := filepath.Join(dir, "known_hosts")
-	isolated := "*"
+	isolated := []string{"*"}
 	for _, h := range hosts {
 		fmt.Fprintf(&config, "Host %s\n", h.Alias)
 		for _, line := range h.Lines {
@@ -90,7 +90,7 @@ func WriteConfig(t TB, dir, extra string, hosts ...Host) string {
 		}
 		fmt.Fprintf(&config, "  HostName %s\n  Port %d\n  User %s\n", h.Hostname, h.Port, h.User)
 		if h.personal {
-			isolated += " !" + h.Alias
+			isolated = append(isolated, "!"+h.Alias)
 		}
 		if h.KeyFile != "" {
 			fmt.Fprintf(&config, "  IdentityFile %q\n", h.KeyFile)
@@ -102,7 +102,7 @@ func WriteConfig(t TB, dir, extra string, hosts ...Host) string {
 	// ssh finds ~ through passwd, so a private HOME alone would not keep it
 	// from the real keys and known_hosts.
 	fmt.Fprintf(&config, "%s\nHost %s\n  UserKnownHostsFile %q\n  GlobalKnownHostsFile /dev/null\n  IdentityFile %q\n",
-		extra, isolated, knownPath, filepath.Join(dir, "id_ed25519"))
+		extra, strings.Join(isolated, " "), knownPath, filepath.Join(dir, "id_ed25519"))
 	WriteFile(t, knownPath, known.String(), 0o600)
 	return WriteFile(t, filepath.Join(dir, "config"), config.String(), 0o600)
 }

@@ -15,6 +15,7 @@ import (
 // has Debian's start-up files and logs in by key.
 type Options struct {
 	// These work without root.
+	Port       int               // a free one by default
 	Config     []string          // sshd_config lines, which win over the defaults; Match blocks may follow
 	HostKeys   []string          // types as for NewKey; ed25519 by default
 	Files      map[string]string // written over the home's start-up files; "#!" makes one executable
@@ -93,8 +94,12 @@ func Start(t TB, options Options) *Server {
 	}
 	// Another process may take the port between our look and the daemon's bind.
 	Eventually(t, "the server listens", func() bool {
-		s.Port = FreePort(t)
-		return s.startDaemon()
+		s.Port = cmp.Or(options.Port, FreePort(t))
+		started := s.startDaemon()
+		if !started && options.Port != 0 {
+			t.Fatalf("port %d is in use", s.Port)
+		}
+		return started
 	})
 	return s
 }
