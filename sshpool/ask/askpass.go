@@ -1,0 +1,66 @@
+package ask
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// program is an askpass program: it gets the prompt as its argument, prints the answer,
+// and exits with a failure if the person declines.
+type program string
+
+func (p program) secret(ctx context.Context, q Question) (string, error) {
+	return p.run(ctx, q.text(), "")
+}
+
+// confirm follows ssh: success with nothing printed, or with "yes", agrees.
+func (p program) confirm(ctx context.Context, prompt string) (bool, error) {
+	answer, err := p.run(ctx, prompt, "confirm")
+	if errors.Is(err, ErrDeclined) {
+		return false, nil
+	}
+	return err == nil && (answer == "" || strings.EqualFold(answer, "yes")), err
+}
+
+func (p program) run(ctx context.Context, prompt, kind string) (string, error) {
+	if prompt = printable(prompt); strings.HasPrefix(prompt, "-") {
+		prompt = " " + prompt // not an option
+	}
+	cmd := exec.CommandContext(ctx, string(p), prompt)
+	cmd.Env = append(os.Environ(), "SSH_ASKPASS_PROMPT="+kind)
+	cmd.WaitDelay = 50 * time.Millisecond // a child of the program may hold its output open
+	out, err := cmd.Output()
+	switch _, exited := errors.AsType[*exec.ExitError](err); {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case exited:
+		return "", ErrDeclined
+	case errors.Is(err, exec.ErrWaitDelay) && len(out) > 0:
+	case err != nil:
+		return "", fmt.Errorf("the askpass program failed (%w); correct --askpass or SSH_ASKPASS", err)
+	}
+	answer, _, _ := strings.Cut(string(out), "\n")
+	return strings.TrimSuffix(answer, "\r"), nil
+}
+
+// text puts the host first, so that a server cannot pass its prompt off as another's.
+func (q Question) text() string { return q.Host + ": " + q.Prompt }
+
+// printable shows control characters as escapes, since a prompt may come from a server or the model.
+func printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,63 @@
+package hosts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+const resolveTimeout = 20 * time.Second
+
+// running keeps a command for hundreds of hosts from starting hundreds of processes at once.
+var running = make(chan struct{}, 16)
+
+// settings holds the values of each lower-case keyword, in the form that ssh -G prints.
+type settings map[string][]string
+
+// get returns the value of keyword, or "" if it has none.
+func (s settings) get(keyword string) string {
+	if values := s[keyword]; len(values) > 0 && values[0] != "none" {
+		return values[0]
+	}
+	return ""
+}
+
+// on reports whether keyword is set to anything but no.
+func (s settings) on(keyword string) bool {
+	value := strings.ToLower(s.get(keyword))
+	return value != "" && value != "no" && value != "false"
+}
+
+// askOpenSSH runs ssh -G. It takes no context, as several callers share the one run.
+func askOpenSSH(file string, args []string) (settings, error) {
+	running <- struct{}{}
+	defer func() { <-running }()
+	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
+	defer cancel()
+	options := []string{"-G", "-T"}
+	if file != "" {
+		options = append(options, "-F", file)
+	}
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "ssh", append(options, args...)...)
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second // a Match exec command may leave a daemon that holds the pipe
+	out, err := cmd.Output()
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("ssh -G gave no answer in %v. Look for a Match exec command that hangs", resolveTimeout)
+	}
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		said := strings.Join(strings.FieldsFunc(stderr.String(), func(r rune) bool { return r == '\r' || r == '\n' }), "; ")
+		return nil, fmt.Errorf("ssh refuses its config (%.600s). Correct the config, and call again", cmp.Or(said, err.Error()))
+	}
+	set := settings{}
+	for text := range strings.Lines(string(out)) {
+		keyword, value, _ := strings.Cut(strings.TrimRight(text, "\r\n"), " ")
+		set[keyword] = append(set[keyword], value)
+	}
+	return set, nil
+}
