@@ -1,0 +1,133 @@
+package dial
+
+import (
+	"context"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/ask"
+	"github.com/sshmcp/sshmcp/sshpool/hosts"
+)
+
+// attempt is one try at one hop, by one route.
+type attempt struct {
+	*Dialer
+	host         *hosts.Host
+	ctx          context.Context // also ends when the time is up
+	cancel       context.CancelCauseFunc
+	leaveAddress func()
+	leaveGateway func()
+
+	mu        sync.Mutex // guards what follows
+	timer     *time.Timer
+	limit     time.Duration
+	pauses    int
+	oneTime   bool
+	passwords []ask.Question // the remembered answers that were used
+}
+
+// timeUp is why an attempt ended that ran out of time.
+type timeUp time.Duration
+
+func (t timeUp) Error() string { return "no answer in " + time.Duration(t).String() }
+
+// begin waits until a handshake with h may start, and starts the clock.
+func (d *Dialer) begin(ctx context.Context, h *hosts.Host) (a *attempt, err error) {
+	gateway := h.ProxyTemplate
+	if h.Jump != nil {
+		gateway = h.Jump.Address()
+	}
+	a = &attempt{Dialer: d, host: h, limit: h.ConnectTimeout, leaveGateway: func() {}}
+	if a.leaveAddress, err = d.enter(ctx, h.Address()+" via "+gateway); err != nil {
+		return nil, err
+	}
+	if gateway != "" {
+		if a.leaveGateway, err = d.enter(ctx, gateway); err != nil {
+			a.leaveAddress()
+			return nil, err
+		}
+	}
+	a.ctx, a.cancel = context.WithCancelCause(ctx)
+	a.timer = time.AfterFunc(a.limit, func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.cancel(timeUp(a.limit))
+	})
+	return a, nil
+}
+
+func (a *attempt) end() {
+	a.timer.Stop()
+	a.cancel(nil)
+	a.leaveGateway()
+	a.leaveAddress()
+}
+
+// allowLogin restarts the clock for the login, to which ssh does not apply a short ConnectTimeout.
+func (a *attempt) allowLogin() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.limit = max(a.limit, hosts.DefaultTimeout); a.pauses == 0 {
+		a.timer.Reset(a.limit)
+	}
+}
+
+// pause stops the clock while the person has to act, and lets other hosts use the gateway.
+func (a *attempt) pause() (resume func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.pauses++
+	a.timer.Stop()
+	a.leaveGateway()
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.pauses--; a.pauses == 0 && a.ctx.Err() == nil {
+			a.timer.Reset(a.limit)
+		}
+	}
+}
+
+// passwordPrompt fits the ways in which sshd, PAM and ssh ask for a lasting password, and nothing else.
+var passwordPrompt = regexp.MustCompile(`(?i)^(\(\S+\) ?)?(\S+'s )?password( for \S+)?: *$`)
+
+// answer asks the person what a server wants to know. Only a password is remembered.
+func (a *attempt) answer(ctx context.Context, prompt string, echo bool) (string, error) {
+	defer a.pause()()
+	q := ask.Question{Host: a.host.Name, Prompt: prompt, Echo: echo}
+	if !passwordPrompt.MatchString(prompt) {
+		a.markOneTime()
+		return a.person.Secret(ctx, q)
+	}
+	return a.remembered(ctx, q)
+}
+
+func (a *attempt) remembered(ctx context.Context, q ask.Question) (string, error) {
+	a.mu.Lock()
+	a.passwords = append(a.passwords, q)
+	a.mu.Unlock()
+	return a.person.Remembered(ctx, q)
+}
+
+// forgetPasswords is for a refused login. It reports whether any had been used.
+func (a *attempt) forgetPasswords() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, q := range a.passwords {
+		a.person.Forget(q)
+	}
+	return len(a.passwords) > 0
+}
+
+func (a *attempt) markOneTime() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.oneTime = true
+}
+
+func (a *attempt) wasOneTime() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.oneTime
+}
