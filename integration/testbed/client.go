@@ -43,12 +43,13 @@ type Client struct {
 }
 
 type instance struct {
-	Home       string // the process's private HOME
-	Dir        string // its working directory, outside Home
-	StateDir   string // its XDG_STATE_HOME
-	ConfigFile string // its SSH config; known_hosts is beside it
-	URL        string // over HTTP, "http://127.0.0.1:PORT"
-	Bearer     string // over HTTP, the token of /mcp
+	Home       string    // the process's private HOME
+	Dir        string    // its working directory, outside Home
+	StateDir   string    // its XDG_STATE_HOME
+	ConfigFile string    // its SSH config; known_hosts is beside it
+	URL        string    // over HTTP, "http://127.0.0.1:PORT"
+	Bearer     string    // over HTTP, the token of /mcp
+	Started    time.Time // when the process was started
 
 	config  Config
 	cmd     *exec.Cmd
@@ -133,6 +134,7 @@ func (p *instance) launch(t TB) *Client {
 	var err error
 	p.stdin, err = p.cmd.StdinPipe()
 	check(t, err)
+	p.Started = time.Now()
 	check(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)

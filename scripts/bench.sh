@@ -1,0 +1,17 @@
+#!/bin/sh
+# Measures sshmcp beside OpenSSH and two other SSH MCP servers, all on loopback,
+# and prints a Markdown table. For the flags, pass -help.
+set -eu
+cd "$(dirname "$0")/.."
+. scripts/install.sh
+
+debian ssh:openssh-client sshd:openssh-server rsync sudo chromium node:nodejs npm
+
+peers=$tools/peers
+if [ ! -f "$peers/installed" ] && has npm; then
+	mkdir -p "$peers"
+	npm install --prefix "$peers" --no-audit --no-fund ssh-mcp@2.11.0 mcp-ssh-manager@3.8.5 >&2
+	touch "$peers/installed"
+fi
+
+exec go run ./integration/bench -peers "$peers" "$@"
