@@ -59,7 +59,7 @@ func (b *bench) run(chart string) error {
 	}
 	defer testbed.RemoveBinary()
 	start := time.Now()
-	for _, group := range []func(*bench){commandRows, taskRows, toolRows, transferRows, footprintRows, scaleRows} {
+	for _, group := range []func(*bench){commandRows, taskRows, toolRows, transferRows, dashboardRows, footprintRows, scaleRows} {
 		group(b)
 	}
 	if len(b.rows) == 0 {

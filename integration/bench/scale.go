@@ -37,6 +37,7 @@ func scaleRows(b *bench) {
 			return c, s.execOnAll(c, n)
 		}},
 		{"100 tasks", 100, tasksJob},
+		{"50 viewers", 50, viewersJob},
 	} {
 		b.row("Tenfold: "+input.name, local, func(r *row) { tenfold(r, max(10, r.size(input.large)), input.job) })
 	}

@@ -13,7 +13,10 @@ import (
 
 type args = testbed.Args
 
-const alias = testbed.DefaultAlias
+const (
+	alias   = testbed.DefaultAlias
+	session = "bench"
+)
 
 // A site is a row's server, behind the row's delay.
 type site struct {

@@ -25,10 +25,10 @@ func taskRows(b *bench) {
 func sessionCommand(r *row) {
 	s := r.site(testbed.Options{})
 	opened := map[*testbed.Client]bool{}
-	uname := execOf("uname", s.uname(), args{"session": "bench"})
+	uname := execOf("uname", s.uname(), args{"session": session})
 	s.enterBoth(func(c *testbed.Client) float64 {
 		if !opened[c] {
-			c.Call("ssh_connect", args{"name": "bench", "host": alias}).Want("")
+			c.Call("ssh_connect", args{"name": session, "host": alias}).Want("")
 			opened[c] = true
 		}
 		return uname(c)

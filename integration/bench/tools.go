@@ -104,8 +104,8 @@ func editFile(s *site) {
 
 func openSession(s *site) {
 	s.enterBoth(func(c *testbed.Client) float64 {
-		return took(c.Call("ssh_connect", args{"name": "bench", "host": alias}).Want("")) +
-			took(c.Call("ssh_disconnect", args{"session": "bench"}).Want(""))
+		return took(c.Call("ssh_connect", args{"name": session, "host": alias}).Want("")) +
+			took(c.Call("ssh_disconnect", args{"session": session}).Want(""))
 	})
 	s.race(3)
 }
