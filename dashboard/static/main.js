@@ -1,0 +1,119 @@
+import { find, setState, setText, toast } from "./dom.js";
+import { address, entryPath, visible } from "./format.js";
+import { Link } from "./link.js";
+import { showEntries, showJobs, showQuestions } from "./lists.js";
+import { Screen } from "./screen.js";
+import { Viewer } from "./viewer.js";
+
+/** @import { Entry, Refusal, State } from "./protocol.js" */
+
+const BANNERS = {
+  live: "",
+  reconnecting: "The connection to sshmcp is down. This page keeps trying, and will resume where it stopped.",
+  ended: "sshmcp has stopped, so this page no longer updates. Ask your agent for the new dashboard link.",
+};
+
+/** The one entry to show, on a session's own page. */
+const alone = location.pathname.startsWith("/session/") ? keyIn(location.pathname) : undefined;
+/** @type {HTMLInputElement} */
+const historyInput = find("#history");
+/** @type {Set<string>} */
+const stopping = new Set();
+
+/** @type {State | undefined} */
+let state;
+/** @type {string | undefined} */
+let selected;
+/** @type {Screen | undefined} */
+let screen;
+/** @type {Viewer | undefined} */
+let viewer;
+
+const link = new Link(() => "/ws/dashboard", receive, (linkState) => {
+  document.body.dataset.link = linkState;
+  setState(find("#link"), linkState);
+  setText(find("#banner"), BANNERS[linkState]);
+  find("#banner").hidden = linkState === "live";
+  stopping.clear();
+  if (linkState === "ended") viewer?.close();
+});
+
+document.body.classList.toggle("alone", alone !== undefined);
+addEventListener("hashchange", render);
+setInterval(() => document.body.dataset.link === "live" && state?.jobs.length && render(), 1000);
+historyInput.addEventListener("change", () => {
+  if (historyInput.reportValidity()) send({ type: "history", lines: historyInput.valueAsNumber });
+});
+
+/** @param {State | Refusal} message */
+function receive(message) {
+  if (message.type === "error") {
+    stopping.delete(message.id);
+    toast(message.message);
+  } else {
+    if (message.history !== state?.history) {
+      historyInput.valueAsNumber = message.history;
+      stopViewing();
+    }
+    state = message;
+  }
+  render();
+}
+
+/** @param {object} request */
+function send(request) {
+  const sent = link.send(request);
+  if (!sent) toast("Not sent: there is no connection to sshmcp.");
+  return sent;
+}
+
+/** @param {string} path the page's path or fragment */
+function keyIn(path) {
+  try {
+    return decodeURIComponent(path.slice(1));
+  } catch {
+    return "";
+  }
+}
+
+function stopViewing() {
+  viewer?.close();
+  viewer = undefined;
+}
+
+function render() {
+  if (!state) return;
+  const entries = new Map();
+  for (const entry of state.sessions) entries.set(`session/${entry.name}`, entry);
+  for (const entry of state.hosts) entries.set(`host/${entry.name}`, entry);
+  const key = alone ?? [keyIn(location.hash), selected, ...entries.keys()].find((candidate) => entries.has(candidate));
+  if (key !== selected) stopViewing();
+  selected = key;
+
+  const jobs = state.jobs.filter((job) => !alone || job.entry === alone);
+  showEntries("session", state.sessions, jobs, selected, send);
+  showEntries("host", state.hosts, jobs, selected, send);
+  showJobs(jobs, stopping, send);
+  showQuestions(state.questions, send);
+  find("#empty").hidden = key !== undefined;
+  find("#view").hidden = key === undefined;
+  if (key) showView(key, entries.get(key));
+
+  const news = state.questions.length ? "Answer needed · " : jobs.length ? `(${jobs.length}) ` : "";
+  document.title = `${news}${key ? `${find("#name").textContent} · ` : ""}sshmcp`;
+}
+
+/**
+ * @param {string} key
+ * @param {Entry | undefined} entry missing when a session's own page outlives the session
+ */
+function showView(key, entry) {
+  setText(find("#name"), visible(key.replace(/^\w+\//, "")));
+  setText(find("#address"), entry ? address(entry) : "no session has this name");
+  setState(find("#status"), entry?.status ?? "ended");
+  find("#alone").hidden = !key.startsWith("session/");
+  find("#alone").setAttribute("href", `/${entryPath(key)}`);
+  screen ??= new Screen();
+  if (!entry || viewer?.ended) stopViewing();
+  if (entry && document.body.dataset.link === "live") viewer ??= new Viewer(key, screen);
+}
