@@ -46,7 +46,8 @@ export function showEntries(kind, entries, jobs, selected, send) {
  */
 export function showJobs(jobs, stopping, send) {
   find("#work").hidden = jobs.length === 0;
-  syncRows(find("#jobs"), "#job", new Map(jobs.map((job) => [job.id, job])), (row, job) => {
+  // The list grows upwards, so that a new job does not move a Stop button from under the pointer.
+  syncRows(find("#jobs"), "#job", new Map(jobs.toReversed().map((job) => [job.id, job])), (row, job) => {
     const title = visible(job.title);
     setState(find(".state", row), job.state);
     setText(find(".where", row), visible(job.entry.replace(/^\w+\//, "")));

@@ -13,12 +13,17 @@ const BANNERS = {
   ended: "sshmcp has stopped, so this page no longer updates. Ask your agent for the new dashboard link.",
 };
 
+/** A job is listed once it has lasted this many milliseconds, so quick ones do not make the page jump. */
+const SETTLE = 400;
+
 /** The one entry to show, on a session's own page. */
 const alone = location.pathname.startsWith("/session/") ? keyIn(location.pathname) : undefined;
 /** @type {HTMLInputElement} */
 const historyInput = find("#history");
 /** @type {Set<string>} */
 const stopping = new Set();
+/** @type {Map<string, boolean>} whether each job has settled */
+let settled = new Map();
 
 /** @type {State | undefined} */
 let state;
@@ -55,9 +60,19 @@ function receive(message) {
       historyInput.valueAsNumber = message.history;
       stopViewing();
     }
+    const known = settled;
+    settled = new Map(message.jobs.map(({ id }) => [id, known.get(id) ?? !state]));
+    setTimeout(settle, SETTLE, message.jobs);
     state = message;
   }
   render();
+}
+
+/** @param {State["jobs"]} jobs */
+function settle(jobs) {
+  const lasting = jobs.filter(({ id }) => settled.get(id) === false);
+  for (const { id } of lasting) settled.set(id, true);
+  if (lasting.length) render();
 }
 
 /** @param {object} request */
@@ -90,7 +105,7 @@ function render() {
   if (key !== selected) stopViewing();
   selected = key;
 
-  const jobs = state.jobs.filter((job) => !alone || job.entry === alone);
+  const jobs = state.jobs.filter((job) => settled.get(job.id) && (!alone || job.entry === alone));
   showEntries("session", state.sessions, jobs, selected, send);
   showEntries("host", state.hosts, jobs, selected, send);
   showJobs(jobs, stopping, send);
