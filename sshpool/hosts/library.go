@@ -94,7 +94,7 @@ func libraryReads(l *line) bool {
 	case l.keyword == "host":
 		return manyWords.MatchString(value) && !strings.ContainsAny(value, `?#="`) // its ? also matches nothing
 	case l.keyword == "include":
-		return !strings.Contains(value, "%")
+		return !strings.ContainsAny(value, "%$") // versions of ssh disagree on these
 	case understood[l.keyword] == nil:
 		return slices.Contains(withoutEffect, l.keyword)
 	case l.keyword == "proxycommand":
