@@ -1,7 +1,6 @@
 package dial
 
 import (
-	"errors"
 	"io"
 	"os"
 	"strings"
@@ -20,8 +19,6 @@ const (
 	RouteOpenSSH    = "OpenSSH"
 )
 
-const keepalive = "keepalive@openssh.com"
-
 // Client is a connection that has logged in.
 type Client struct {
 	*ssh.Client
@@ -37,19 +34,8 @@ type variable struct{ Name, Value string }
 
 // Ping makes one round trip to the server. It blocks until that is answered or c is closed.
 func (c *Client) Ping() error {
-	if c.Route == RouteNative {
-		_, _, err := c.SendRequest(keepalive, true, nil)
-		return err
-	}
-	// A master hangs up on a global request.
-	ch, requests, err := c.OpenChannel("session", nil)
-	if _, refused := errors.AsType[*ssh.OpenChannelError](err); refused {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	go ssh.DiscardRequests(requests)
-	return ch.Close()
+	_, _, err := c.SendRequest("keepalive@openssh.com", true, nil)
+	return err
 }
 
 // Heard returns when bytes last arrived.

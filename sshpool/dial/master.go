@@ -4,53 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
 	"time"
-
-	"golang.org/x/crypto/ssh"
-
-	"github.com/sshmcp/sshmcp/sshpool/hosts"
 )
-
-// liveMasterTimeout is how long the person's master has to show that its link still works.
-const liveMasterTimeout = 5 * time.Second
-
-// joinLiveMaster returns a connection through the person's ControlMaster, or nil if none works.
-func joinLiveMaster(ctx context.Context, h *hosts.Host) *Client {
-	ctx, cancel := context.WithTimeout(ctx, min(h.ConnectTimeout, liveMasterTimeout))
-	defer cancel()
-	c, err := joinMaster(ctx, h, h.ControlPath, RouteLiveMaster)
-	if err != nil {
-		return nil
-	}
-	// After a laptop's sleep a master is often still there while its connection is not.
-	keep := context.AfterFunc(ctx, func() { _ = c.Close() })
-	if err := c.Ping(); !keep() || err != nil {
-		_ = c.Close()
-		return nil
-	}
-	return c
-}
-
-func joinMaster(ctx context.Context, h *hosts.Host, socket, route string) (*Client, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-	if err != nil {
-		return nil, err
-	}
-	l := newLink(conn)
-	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
-	mux, channels, requests, err := ssh.NewControlClientConn(l)
-	if err != nil {
-		return nil, errors.Join(err, l.Close())
-	}
-	// The master itself serves the agent.
-	return &Client{Client: ssh.NewClient(mux, channels, requests), Route: route, link: l, env: environment(h), forwardAgent: h.ForwardAgent != ""}, nil
-}
 
 // startMaster lets OpenSSH log in, for the reason given, and connects through it.
 func (a *attempt) startMaster(reason string) (*Client, error) {
