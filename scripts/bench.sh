@@ -14,4 +14,10 @@ if [ ! -f "$peers/installed" ] && has npm; then
 	touch "$peers/installed"
 fi
 
-exec go run ./integration/bench -peers "$peers" "$@"
+# An interrupted run would otherwise leave gigabytes behind.
+TMPDIR=$(mktemp -d)
+export TMPDIR
+trap 'rm -rf "$TMPDIR"' EXIT
+trap 'exit 130' INT TERM
+chmod 755 "$TMPDIR"
+go run ./integration/bench -peers "$peers" "$@"
