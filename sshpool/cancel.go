@@ -1,0 +1,126 @@
+package sshpool
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+// stopped is what a cancel has done to a job.
+type stopped struct {
+	asked, signalled, byPerson bool
+	survivors                  []string
+}
+
+// apply calls a job cancelled if a cancel ended it. One that ended by itself
+// meanwhile keeps its own status.
+func (s stopped) apply(end Status) Status {
+	if s.signalled || s.asked && end.State == Failed {
+		end.State, end.Err, end.ByPerson, end.Survivors = Cancelled, nil, s.byPerson, s.survivors
+	}
+	return end
+}
+
+// Cancel stops the job and waits for its end. A command's processes get TERM,
+// then KILL. Any that survive are named, in the Status or else in the error.
+func (j *Job) Cancel(ctx context.Context, byPerson bool) error {
+	defer j.Watch()()
+	if err := j.signal(ctx, byPerson); err != nil {
+		return fmt.Errorf("could not cancel %s: %w", j.ID, err)
+	}
+	survivors := j.cancellation().survivors
+	if len(survivors) > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, settleLimit)
+		defer cancel()
+	}
+	switch {
+	case j.await(ctx, func() bool { return j.status.Final() }):
+		return nil
+	case len(survivors) > 0:
+		return fmt.Errorf("could not cancel %s: %s", j.ID, Survived(survivors))
+	default:
+		return fmt.Errorf("%s is being cancelled, but has not ended yet; poll it: %w", j.ID, context.Cause(ctx))
+	}
+}
+
+// Survived names the processes that a cancel could not end.
+func Survived(survivors []string) string {
+	return "these processes survived SIGKILL: " + strings.Join(survivors, ", ") +
+		". They may belong to another user (kill them with sudo) or be stuck in the kernel"
+}
+
+func (j *Job) cancellation() stopped {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.stopped
+}
+
+func (j *Job) signal(ctx context.Context, byPerson bool) error {
+	j.update(func() { j.stopped.asked, j.stopped.byPerson = true, j.stopped.byPerson || byPerson })
+	sent := !j.withdraw()
+	// What was sent can be stopped only once the host has said which process it is.
+	var stop func(context.Context) (bool, []string, error)
+	if sent && !j.await(ctx, func() bool { stop = j.stop; return stop != nil || j.status.Final() }) {
+		return fmt.Errorf("the host has not answered, and it may be running: %w", context.Cause(ctx))
+	}
+	j.stopping.Lock()
+	defer j.stopping.Unlock()
+	if stop == nil || closed(j.leaving) {
+		return nil
+	}
+	signalled, survivors, err := stop(ctx)
+	j.update(func() { j.stopped.signalled, j.stopped.survivors = j.stopped.signalled || signalled, survivors })
+	return err
+}
+
+// withdraw cancels the job if its host does not have it, and reports whether it did.
+func (j *Job) withdraw() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.sent {
+		j.stopped.asked = true
+		j.interrupt(errCancelled)
+	}
+	return !j.sent
+}
+
+// commit is called just before a job is sent to its host, and reports whether it may be.
+func (j *Job) commit() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.sent = !j.stopped.asked
+	return j.sent
+}
+
+// uncommit is called when the host has proved that it never started the job.
+func (j *Job) uncommit() {
+	j.update(func() {
+		if j.sent = false; j.stopped.asked {
+			j.interrupt(errCancelled)
+		}
+	})
+}
+
+// identify tells the job which processes are its own.
+func (j *Job) identify(process shell.Process, sudo bool) {
+	j.update(func() {
+		j.stop = func(ctx context.Context) (bool, []string, error) {
+			answer, err := j.remote.stopProcesses(ctx, shell.Cancel(j.name, process), sudo)
+			return answer.Signalled, answer.Survivors, err
+		}
+	})
+}
+
+func (r *Remote) stopProcesses(ctx context.Context, query shell.Query, sudo bool) (*shell.Answer, error) {
+	if sudo {
+		if access, err := r.sudo(ctx); err == nil && access.needsTerminal {
+			result, err := r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
+			_, _ = query.Write(result.Stderr)
+			return query.Answer, err
+		}
+	}
+	return r.query(ctx, query, sudo)
+}

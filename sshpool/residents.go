@@ -1,0 +1,185 @@
+package sshpool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/link"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+const (
+	// maxLoggingIn bounds the shells that log in at once. A burst of quick
+	// commands then shares a few shells, and only slow ones get one each.
+	maxLoggingIn = 8
+	// drainWait is how long a shell whose command has just ended is worth waiting for.
+	drainWait = 25 * time.Millisecond
+)
+
+// resident returns a shell for one command. It fails with ErrNoShell if the
+// host has none; the call that found that out also gets a *shell.SilenceError.
+func (r *Remote) resident(ctx context.Context, urgent bool) (*shell.Resident, error) {
+	if first, err := r.probe(ctx, urgent); first != nil || err != nil {
+		return first, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var opened chan error
+	patience, waited := time.After(drainWait), false
+	for {
+		changed := r.link.Changed()
+		resident, draining := r.unpark(shell.Ready)
+		if resident == nil && (!draining || patience == nil) {
+			resident, _ = r.unpark(shell.LoggingIn)
+		}
+		if resident != nil {
+			if waited && opened == nil {
+				r.addSpare()
+			}
+			return resident, nil
+		}
+		if waited = true; opened == nil && (!draining || patience == nil) {
+			result := make(chan error, 1)
+			opened = result
+			go func() { result <- r.openResident(ctx, urgent) }()
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			patience = nil
+		case err := <-opened:
+			if opened, waited = nil, false; err != nil {
+				return nil, err
+			}
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%s: no shell was free in time: %w", r.Host.Alias, context.Cause(ctx))
+		}
+	}
+}
+
+// unpark takes an idle shell at a stage, or tells whether one is draining.
+func (r *Remote) unpark(want shell.Stage) (_ *shell.Resident, draining bool) {
+	resident, _ := r.link.Unpark(func(value any) bool {
+		resident, ok := value.(*shell.Resident)
+		if !ok {
+			return false
+		}
+		stage, usable := resident.Stage()
+		draining = draining || usable && stage == shell.Draining
+		return usable && stage == want
+	}).(*shell.Resident)
+	return resident, draining
+}
+
+// probe finds out whether the host has a shell, and returns the one that
+// answered. Only one caller tries, as each try would set off a forced command.
+func (r *Remote) probe(ctx context.Context, urgent bool) (*shell.Resident, error) {
+	if r.plain {
+		return nil, fmt.Errorf("%s is a --plain-host: %w", r.Host.Alias, ErrNoShell)
+	}
+	if known := r.know(nil); known.hasShell {
+		return nil, nil
+	}
+	if _, err := r.link.Conn(ctx); err != nil {
+		return nil, err
+	}
+	release, err := hold(ctx, r.probing)
+	if err != nil {
+		return nil, fmt.Errorf("%s: still logging in: %w", r.Host.Alias, err)
+	}
+	defer release()
+	if known := r.know(nil); known.hasShell || known.noShell != nil {
+		return nil, known.noShell
+	}
+	ch, err := r.link.Open(ctx, urgent)
+	if err != nil {
+		return nil, err
+	}
+	if shell.Foreign(ch.Conn) {
+		ch.Close()
+		return nil, r.lacksShell(fmt.Sprintf("its server is %s", ch.Conn.ServerVersion()))
+	}
+	resident, err := shell.StartResident(ch, false, r.link.Notify)
+	var silence *shell.SilenceError
+	switch {
+	case errors.As(err, &silence):
+		ch.Close()
+		return nil, &noShellError{r.lacksShell(silence.Error()), silence}
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w during login; nothing ran", r.Host.Alias, ErrLost)
+	}
+	r.know(func(known *learned) { known.hasShell = true })
+	return resident, nil
+}
+
+func (r *Remote) lacksShell(why string) error {
+	err := fmt.Errorf("%s: %w (%s)", r.Host.Alias, ErrNoShell, why)
+	r.know(func(known *learned) { known.noShell = err })
+	return err
+}
+
+// noShellError is ErrNoShell for the call that found it out, with what the host did.
+type noShellError struct {
+	error
+	silence *shell.SilenceError
+}
+
+func (e *noShellError) Unwrap() error { return e.error }
+
+// openResident starts a shell and parks it, for whoever is first to want it.
+func (r *Remote) openResident(ctx context.Context, urgent bool) error {
+	release := func() {}
+	if !urgent {
+		var err error
+		if release, err = hold(ctx, r.opening); err != nil {
+			return err
+		}
+	}
+	ch, err := r.link.Open(ctx, urgent)
+	if err != nil {
+		release()
+		return err
+	}
+	resident, err := shell.StartResident(ch, true, r.link.Notify)
+	if err != nil {
+		release()
+		return nil //nolint:nilerr // The connection broke, and the caller's next try opens another.
+	}
+	r.link.Park(ch, resident)
+	go func() {
+		<-resident.LoggedIn()
+		release()
+	}()
+	return nil
+}
+
+// addSpare starts a shell ahead of need, unless one is idle or logging in
+// already, or the connection has no room.
+func (r *Remote) addSpare() {
+	if ready, _ := r.unpark(shell.Ready); ready != nil {
+		r.link.Park(ready.Channel, ready)
+		return
+	}
+	if len(r.opening) == 0 && r.link.HasRoom() {
+		go func() { _ = r.openResident(r.pool.ctx, false) }() // The next command meets the same error.
+	}
+}
+
+// rest gives back a shell whose command is done.
+func (r *Remote) rest(resident *shell.Resident) {
+	r.greeted(resident)
+	resident.Rest()
+	r.link.Park(resident.Channel, resident)
+}
+
+// await waits until a command has started, or its shell has broken.
+func await(ctx context.Context, run *shell.Run) {
+	defer run.Shell.Channel.Conn.Expect(link.Prompt)()
+	select {
+	case <-run.Started:
+	case <-run.Broken:
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,234 @@
+package sshpool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/hosts"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+// MaxSessions bounds the sessions, ended ones included.
+const MaxSessions = 1000
+
+var sessionName = regexp.MustCompile(`^[^\pC/]{1,100}$`)
+
+// Session is a queue of commands and the state that passes from each to the
+// next. It holds no process, so "exit", a cancel or a broken link cannot end it.
+type Session struct {
+	Name   string
+	Remote *Remote
+
+	mu          sync.Mutex // guards the rest
+	state       *shell.State
+	queue       []*Job
+	connectedAt time.Time // zero until it is open
+	ended       bool
+}
+
+// SessionInfo describes a session.
+type SessionInfo struct {
+	Name        string
+	Host        *hosts.Host
+	Dir         string
+	Status      string // "connected", "reconnecting" or "disconnected"
+	ConnectedAt time.Time
+}
+
+// Connect opens a session in a directory.
+func (p *Pool) Connect(ctx context.Context, name string, remote *Remote, dir string) (*Session, error) {
+	session := &Session{Name: name, Remote: remote, state: &shell.State{}}
+	if err := p.claim(session); err != nil {
+		return nil, err
+	}
+	defer p.changed()
+	result, err := remote.Run(ctx, Script{Text: ":", Repeatable: true, dir: dir, save: true})
+	switch {
+	case errors.Is(err, ErrNoShell):
+		err = fmt.Errorf("%w. A session needs one: use ssh_exec with host, or with tty for the host's own prompt", err)
+	case err == nil && result.outcome.Refused != "":
+		err = badDir(remote.Host.Alias, dir)
+	case err == nil && result.outcome.State == nil:
+		err = fmt.Errorf("%s: its shell could not report its state: %s", remote.Host.Alias, oneLine(result.Stderr))
+	}
+	if err != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.sessions, name)
+		return nil, err
+	}
+	session.mu.Lock()
+	defer session.mu.Unlock()
+	session.state, session.connectedAt = session.state.Next(result.outcome.State, ""), time.Now()
+	return session, nil
+}
+
+func (p *Pool) claim(session *Session) error {
+	name := session.Name
+	if !sessionName.MatchString(name) || strings.Trim(name, ". ") == "" {
+		return fmt.Errorf("%.120q cannot name a session: use up to 100 printable characters, and no slash", name)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.sessions) >= MaxSessions {
+		maps.DeleteFunc(p.sessions, func(_ string, old *Session) bool { return old.hasEnded() })
+	}
+	if old := p.sessions[name]; old != nil && !old.hasEnded() {
+		return fmt.Errorf("the session name %q is in use, on %s. Use that session, choose another name, or end it with ssh_disconnect", name, old.Remote.Host.Alias)
+	}
+	if len(p.sessions) >= MaxSessions {
+		return fmt.Errorf("%d sessions are open, which is the limit. End some with ssh_disconnect", MaxSessions)
+	}
+	p.sessions[name] = session
+	return nil
+}
+
+// Session returns the open session with a name, or nil.
+func (p *Pool) Session(name string) *Session {
+	p.mu.Lock()
+	session := p.sessions[name]
+	p.mu.Unlock()
+	if session == nil || session.hasEnded() || session.Info().ConnectedAt.IsZero() {
+		return nil
+	}
+	return session
+}
+
+// Sessions describes the sessions, by name. One that has ended stays until Forget.
+func (p *Pool) Sessions() []SessionInfo {
+	p.mu.Lock()
+	sessions := slices.Collect(maps.Values(p.sessions))
+	p.mu.Unlock()
+	var infos []SessionInfo
+	for _, session := range sessions {
+		if info := session.Info(); !info.ConnectedAt.IsZero() {
+			infos = append(infos, info)
+		}
+	}
+	slices.SortFunc(infos, func(a, b SessionInfo) int { return strings.Compare(a.Name, b.Name) })
+	return infos
+}
+
+// Forget removes a session that has ended from the list.
+func (p *Pool) Forget(name string) error {
+	defer p.changed()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if session := p.sessions[name]; session != nil && !session.hasEnded() {
+		return fmt.Errorf("session %q is still open", name)
+	}
+	delete(p.sessions, name)
+	return nil
+}
+
+// Info describes the session.
+func (s *Session) Info() SessionInfo {
+	status := "reconnecting" // at its next command
+	if s.Remote.link.Connected() {
+		status = "connected"
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		status = "disconnected"
+	}
+	return SessionInfo{Name: s.Name, Host: s.Remote.Host, Dir: s.state.Dir, Status: status, ConnectedAt: s.connectedAt}
+}
+
+// HasBash reports whether the session's commands run under bash.
+func (s *Session) HasBash() bool { return !s.current().Posix() }
+
+// End closes the session. Its running command goes on, and queued ones never start.
+func (s *Session) End() (running *Job, dropped int) {
+	s.mu.Lock()
+	s.ended = true
+	s.mu.Unlock()
+	for _, job := range s.Jobs() {
+		if job.withdraw() {
+			dropped++
+		} else {
+			running = job
+		}
+	}
+	s.Remote.pool.changed()
+	return running, dropped
+}
+
+func (s *Session) hasEnded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ended
+}
+
+// Jobs returns the running command, then the queued ones.
+func (s *Session) Jobs() []*Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = slices.DeleteFunc(s.queue, func(job *Job) bool { return job.Status().Final() })
+	return slices.Clone(s.queue)
+}
+
+func (s *Session) enqueue(job *Job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = append(s.queue, job)
+}
+
+func (s *Session) dequeue(job *Job) {
+	s.mu.Lock()
+	s.queue = slices.DeleteFunc(s.queue, func(queued *Job) bool { return queued == job })
+	s.mu.Unlock()
+	job.update(func() { job.outOfQueue = true })
+}
+
+// awaitTurn waits for each job ahead of this one. Only the next in line watches
+// the running one, and so wakes at its output.
+func (s *Session) awaitTurn(job *Job) error {
+	for {
+		jobs := s.Jobs()
+		place := slices.Index(jobs, job)
+		if job.ctx.Err() != nil {
+			return context.Cause(job.ctx)
+		}
+		if place <= 0 {
+			return nil
+		}
+		ahead := jobs[place-1]
+		stop := ahead.Watch()
+		ahead.await(job.ctx, func() bool { return ahead.status.Final() || ahead.outOfQueue })
+		stop()
+	}
+}
+
+func (s *Session) current() *shell.State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+// advance takes the state in which a command ended.
+func (s *Session) advance(job *Job, reported *shell.State, exec Exec) {
+	if reported == nil {
+		job.note("its shell ended without a report, so the session keeps the state from before this command")
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if exec.Dir != "" {
+		reported = reported.In(s.state.Dir)
+	}
+	s.state = s.state.Next(reported, exec.Command)
+}
+
+func (s *Session) goHome() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state = s.state.In("")
+}

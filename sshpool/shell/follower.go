@@ -1,0 +1,142 @@
+package shell
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/sshmcp/sshmcp/sshpool/link"
+)
+
+// Follower streams a task's files from its host, on a channel of its own.
+type Follower struct {
+	// Changed receives a value when output or news of the task has arrived.
+	Changed chan struct{}
+	// Closed is closed when the channel has ended.
+	Closed chan struct{}
+
+	channel *link.Channel
+	task    Task
+	capture *Capture
+	skipped func(stream int, count int64)
+
+	mu      sync.Mutex // guards the rest
+	streams [2]followed
+	over    *Task
+	missing bool
+	stopped bool
+}
+
+// followed is where one stream's sender is.
+type followed struct {
+	at         int64 // offset of the next byte that it sends
+	live       bool  // it follows the newest piece
+	end, limit int64 // the stream's size when that began, and where the piece is full
+}
+
+// Follow starts a Follower that feeds capture. It calls skipped for output that
+// it passes over, or that the host has dropped. Nothing flows before Request.
+func Follow(ch *link.Channel, task Task, capture *Capture, skipped func(stream int, count int64)) (*Follower, error) {
+	f := &Follower{Changed: make(chan struct{}, 1), Closed: make(chan struct{}), channel: ch, task: task, capture: capture, skipped: skipped}
+	nonce := NewName()
+	if err := Launch(ch, followScript()+"nonce="+nonce+"\n"+call("follow", task.Name)); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(f.Closed)
+		stdout, stderr, err := Greet(ch, false)
+		if err != nil {
+			return
+		}
+		for stream, reader := range []io.Reader{stdout, stderr} {
+			go func() {
+				text := func(data []byte) { f.change(func() { f.text(stream, data) }) }
+				mark := func(message string) { f.change(func() { f.mark(stream, message) }) }
+				_, _ = io.Copy(NewFrames(nonce, text, mark), reader)
+			}()
+		}
+		<-ch.Exited()
+	}()
+	return f, nil
+}
+
+func (f *Follower) change(apply func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.stopped {
+		apply()
+	}
+	select {
+	case f.Changed <- struct{}{}:
+	default:
+	}
+}
+
+// text feeds what is new. After a Request, some bytes may come twice.
+func (f *Follower) text(stream int, data []byte) {
+	at := f.streams[stream].at
+	f.streams[stream].at += int64(len(data))
+	have, ended := f.capture.Progress(stream)
+	if at > have && !ended {
+		f.capture.Skip(stream, at-have)
+		f.skipped(stream, at-have)
+	}
+	f.capture.Feed(stream, data[min(max(have-at, 0), int64(len(data))):])
+}
+
+func (f *Follower) mark(stream int, message string) {
+	state := &f.streams[stream]
+	switch kind, value, _ := strings.Cut(message, " "); kind {
+	case "at", "live":
+		*state = followed{live: kind == "live"}
+		_, _ = fmt.Sscan(value, &state.at, &state.end, &state.limit) // "at" has only the first.
+	case "stopped":
+		state.live, state.limit = true, state.at
+	case "missing":
+		f.missing = true
+	case "task":
+		if task, err := parseTask(value); err == nil {
+			f.over = &task
+		}
+	}
+}
+
+// Request has a stream sent from where the capture is, or from backlog bytes
+// before its end if that is later.
+func (f *Follower) Request(stream int, backlog int64) {
+	from, _ := f.capture.Progress(stream)
+	f.ask(stream, fmt.Sprintf(" %d %d %d", f.task.Base[stream], from, backlog))
+}
+
+// Pause stops a stream until the next Request.
+func (f *Follower) Pause(stream int) { f.ask(stream, "") }
+
+func (f *Follower) ask(stream int, rest string) {
+	f.mu.Lock()
+	f.streams[stream].live = false
+	f.mu.Unlock()
+	_, _ = io.WriteString(f.channel, streamNames[stream]+rest+"\n") // If this fails, Closed follows.
+}
+
+// Position reports whether a stream has caught up with the host, and whether it
+// has come to the end of a piece and needs another Request.
+func (f *Follower) Position(stream int) (caughtUp, pieceFull bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	state := f.streams[stream]
+	return state.live && state.at >= state.end, state.live && state.at >= state.limit
+}
+
+// Over returns the task's last report once it has ended, and whether its directory is gone.
+func (f *Follower) Over() (task *Task, missing bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.over, f.missing
+}
+
+// Close ends the following. Nothing is fed afterwards.
+func (f *Follower) Close() {
+	f.change(func() { f.stopped = true })
+	f.channel.Close()
+}

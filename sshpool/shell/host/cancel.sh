@@ -1,0 +1,66 @@
+# shellcheck shell=sh
+# Stops one command's processes, and no others.
+# shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
+
+# processes prints "pid parent session birth name" for each live process.
+processes() {
+	if [ -r /proc/self/stat ]; then
+		grep '' /dev/null /proc/[0-9]*/stat | awk '{
+			split($0, path, "/"); name = $0
+			sub(/^[^(]*[(]/, "", name); sub(/[)][^)]*$/, "", name); sub(/^.*[)] /, "")
+			if (NF > 20 && $1 != "Z") print path[3], $2, $4, $20, name
+		}'
+	else
+		LC_ALL=C ps -A -o pid= -o ppid= -o pgid= -o state= -o lstart= -o comm= |
+			awk '$4 !~ /^Z/ { print $1, $2, $3, $5 $6 $7 $8 $9, $10 }'
+	fi
+} 2>/dev/null
+
+# members prints "pid birth name" for the command's processes: those that carry
+# its tag or were identified before, their descendants, and the sessions that
+# one of them leads. A session that one merely belongs to may be the server's.
+members() {
+	processes | awk -v tagged=" $(tagged SSHMCP_JOB "$tag" | tr '\n' ' ') " -v known=" $root $known " '
+		{ parent[$1] = $2; session[$1] = $3; line[$1] = $1 " " $4 " " $5 }
+		index(tagged, " " $1 " ") || index(known, " " $1 ":" $4 " ") { ours[$1] = 1 }
+		END {
+			do {
+				grew = 0
+				for (pid in parent)
+					if (!(pid in ours) && (parent[pid] in ours || session[pid] in ours)) ours[pid] = grew = 1
+			} while (grew)
+			for (pid in ours) print line[pid]
+		}'
+}
+
+# sweep sends signal $1 to the command's processes, and fails if there are none.
+sweep() {
+	left=$(members)
+	[ -n "$left" ] || return
+	known=$(echo "$left" | awk '{ printf "%s:%s ", $1, $2 }')
+	for member in $known; do
+		kill "-$1" "${member%:*}"
+	done 2>/dev/null
+	return 0
+}
+
+# cancel stops the command with tag $2, whose first process is $3 (pid:birth),
+# and names any survivor. $1 is its task's name.
+cancel() {
+	tag=$2 root=$3 known=
+	if each_store in_store "$1" && [ -e "$store/$1/running" ]; then
+		true >"$store/$1/cancelled"
+	fi 2>/dev/null
+	sweep TERM || return 0
+	mark signalled
+	sweep CONT || return 0
+	for pause in 0.01 0.04 0.15 0.3 0.5 0.5 0.5; do
+		nap "$pause"
+		sweep 0 || return 0
+	done
+	for pause in 0.01 0.04 0.15 0.3 0.5; do
+		sweep KILL || return 0
+		nap "$pause"
+	done
+	members | while read -r pid _ name; do mark "survivor $pid ($name)"; done
+}

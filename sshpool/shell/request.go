@@ -1,0 +1,134 @@
+package shell
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Request is one command for a runner.
+type Request struct {
+	Name   string // names the command on the host, and its directory if it becomes a task
+	Script string
+	Stdin  []byte
+	Dir    string // where it runs; "~" is the account's home
+	State  *State // the session's state to start from
+	Save   bool   // report the state in which it ends
+	Sudo   *Sudo
+
+	// Started is set for the person's commands, which go on as tasks when their
+	// channel ends. Other requests are our own, and leave only a note.
+	Started    time.Time
+	Background bool // become a task before the script starts
+}
+
+// Sudo says how to become root.
+type Sudo struct {
+	Password string // empty if sudo does not ask
+}
+
+// Why a runner did not run its script.
+const (
+	RefusedDir        = "dir"
+	RefusedSessionDir = "session-dir"
+	RefusedSudo       = "sudo"
+	RefusedNoSudo     = "no-sudo"
+)
+
+// farewell tells an idle runner that its channel closes on purpose.
+var farewell = fields("echo bye >&7; exit", "", "", "")
+
+// fields is what __receive reads.
+func fields(values ...string) string {
+	var text strings.Builder
+	for _, value := range values {
+		fmt.Fprintf(&text, "%d %d\n%s\n", len(value), strings.Count(value, "\n")+1, value)
+	}
+	return text.String()
+}
+
+// forResident encodes the request for a resident's runner. The supervisor
+// learns of it before anything runs, so its note is a proof either way.
+func (r Request) forResident(nonce string, checkLogin bool) string {
+	facts := []byte("-")
+	if !r.Started.IsZero() {
+		// Marshalling strings, numbers and a time cannot fail.
+		facts, _ = json.Marshal(Facts{
+			Format: Format, Name: r.Name, Command: shorten(r.Script), Started: r.Started.Truncate(time.Second), Sudo: r.Sudo != nil, Nonce: nonce,
+		})
+	}
+	opening := `printf 'start %s %s\n' $$ ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nexec </dev/null\n"
+	if checkLogin {
+		opening = "__fresh\n" + opening
+	}
+	return r.encode(nonce, opening, "") + "again\n"
+}
+
+func (r Request) forTerminal(nonce string) string {
+	return r.encode(nonce, "stty \"$__modes\"\n__mark ready\n", "exec </dev/tty\n")
+}
+
+// shorten keeps the facts of a task within one atomic write.
+func shorten(command string) string {
+	const limit = 400
+	if len(command) <= limit {
+		return command
+	}
+	return strings.ToValidUTF8(command[:limit], "") + "…"
+}
+
+func (r Request) encode(nonce, opening, rootOpening string) string {
+	opening = "__nonce=" + nonce + "\n" + opening
+	keep := ""
+	if r.Background {
+		keep = "__keep\n"
+	}
+	if r.Sudo == nil {
+		return r.body(opening+"eval \"$__functions\"\n", keep)
+	}
+	// The password meets neither the login's functions nor the session's state.
+	if r.Started.IsZero() {
+		rootOpening += "HOME=$__home\n"
+	}
+	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()+"__receive") + r.body("__nonce="+nonce+"\n"+rootOpening, "")
+	return fields(opening+keep+call("__as_root", awaitSetup+`; eval "$__request"; eval "$__go"`), "", root, r.Sudo.Password)
+}
+
+// body prepares the runner and sets __go, which is one line so that the
+// script's own line numbers are right.
+func (r Request) body(code, keep string) string {
+	run, state := `eval "$__script"`, ""
+	if r.Save {
+		code += sessionScript()
+	}
+	if r.State != nil {
+		code += changeDir(r.State.Dir, RefusedSessionDir) + r.State.restore()
+		run, state = `eval "`+r.State.options+`$__script"`, r.State.text
+	}
+	code += changeDir(r.Dir, RefusedDir) + keep + "__clear\n"
+	if r.Save {
+		code += "exec 9>&2\n__hide=${BASH_VERSION:+-}\n"
+		run = `trap '{ __save; } 2>/dev/null' EXIT; { ` + run +
+			`; { __status=$?; __save; set +vx; } 2>/dev/null; exit "$__status"; } 9>&"${__hide:-9}"`
+	}
+	if len(r.Stdin) > 0 {
+		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `
+		run = fmt.Sprintf(lastpipe+`command printf %%b "$__input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
+	}
+	return fields(code+"__go="+Quote(run), state, r.Script, escape(string(r.Stdin)))
+}
+
+// changeDir takes a path literally, but for a leading "~".
+func changeDir(dir, refusal string) string {
+	word := Quote(dir)
+	switch {
+	case dir == "":
+		return ""
+	case dir == "~" || strings.HasPrefix(dir, "~/"):
+		word = `"$__home"` + Quote(dir[1:])
+	case !strings.HasPrefix(dir, "/"):
+		word = "./" + word // Or CDPATH and "-" would have a say.
+	}
+	return "command cd " + word + " || __refuse " + refusal + "\n"
+}

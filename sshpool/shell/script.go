@@ -1,0 +1,78 @@
+// Package shell speaks to the POSIX shell on a host. The scripts under host/
+// are its other half: they are sent over the channel, and nothing is installed.
+//
+// A Resident logs in once and then runs one Request after another, each in a
+// round trip. Both sides put marks into the two output streams, which Frames
+// takes out again: the resident's own, and inside those, each command's.
+package shell
+
+import (
+	"crypto/rand"
+	"embed"
+	"fmt"
+	"strings"
+	"sync"
+)
+
+//go:embed host/*.sh
+var hostFiles embed.FS
+
+// script joins host files, without comment lines and indentation.
+func script(names ...string) func() string {
+	return sync.OnceValue(func() string {
+		var text strings.Builder
+		for _, name := range names {
+			source, err := hostFiles.ReadFile("host/" + name + ".sh")
+			if err != nil {
+				panic(err)
+			}
+			for line := range strings.Lines(string(source)) {
+				if line = strings.TrimLeft(line, "\t"); line != "\n" && line[0] != '#' {
+					text.WriteString(line)
+				}
+			}
+		}
+		return text.String()
+	})
+}
+
+var (
+	residentScript = script("common", "login", "task", "record", "resident")
+	terminalScript = script("common", "login")
+	runnerScript   = script("runner")
+	sessionScript  = script("session")
+	followScript   = script("common", "task", "follow")
+	cancelScript   = script("common", "cancel")
+)
+
+// Quote makes text one literal word for a POSIX shell.
+func Quote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// call is a line that runs a host function with literal arguments.
+func call(function string, arguments ...any) string {
+	for _, argument := range arguments {
+		function += " " + Quote(fmt.Sprint(argument))
+	}
+	return function + "\n"
+}
+
+// escape prepares bytes for printf %b. A shell variable cannot hold a NUL, and
+// shells use some other bytes as marks of their own.
+var escape = strings.NewReplacer(`\`, `\\`, "'", `\0047`, "\x00", `\0000`, "\x01", `\0001`, "\x7f", `\0177`).Replace
+
+// setupPrefix starts the one line of input that awaitSetup evaluates.
+const setupPrefix = ": sshmcp;"
+
+// awaitSetup skips lines until one from setupLine. It has no single quote,
+// newline or "!", so that in single quotes fish and tcsh pass it on unharmed.
+const awaitSetup = `while IFS= read -r __l; do case $__l in "` + setupPrefix + `"*) eval "$__l"; break;; esac; done`
+
+// setupLine puts a script on one line. A shell's first IFS ends in a newline.
+func setupLine(text string) string {
+	return setupPrefix + ` __l=${IFS#??}; eval ` + strings.ReplaceAll(Quote(text), "\n", `'"$__l"'`) + "\n"
+}
+
+// NewName returns a random word of lower-case letters and digits.
+func NewName() string { return strings.ToLower(rand.Text()[:12]) }

@@ -1,0 +1,90 @@
+package sshpool
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sshmcp/sshmcp/sshpool/hosts"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+// TaskInfo is one line of a list of tasks.
+type TaskInfo struct {
+	ID, Name, Title, Session string
+	Host                     *hosts.Host
+	Status                   Status
+}
+
+// SplitTaskID returns the host that a task's ID names.
+func SplitTaskID(id string) (host string, ok bool) {
+	at := strings.LastIndexByte(id, ':')
+	if at < 1 || !shell.ValidName(id[at+1:]) {
+		return "", false
+	}
+	return id[:at], true
+}
+
+func taskName(id string) string { return id[strings.LastIndexByte(id, ':')+1:] }
+
+// Job returns the job of this process that has an ID, or nil. Whatever host the
+// ID names, the job's own Host is the one that counts.
+func (p *Pool) Job(id string) *Job { return p.known(taskName(id)) }
+
+// Remote is where the job runs.
+func (j *Job) Remote() *Remote { return j.remote }
+
+// Task finds a task that the host has recorded, and follows it as a Job. It
+// returns nil if there is none.
+func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
+	answer, err := r.query(ctx, shell.Describe(taskName(id)), false)
+	if err == nil && answer.Unreadable != nil {
+		err = fmt.Errorf("task %s: %w", id, answer.Unreadable)
+	}
+	if err != nil || len(answer.Tasks) == 0 {
+		return nil, err
+	}
+	task := answer.Tasks[0]
+	if status := taskStatus(task); status.State == Lost {
+		return nil, fmt.Errorf("task %s: %w", id, status.Err)
+	}
+	c := newCommand(r.pool.newJob(Target{Remote: r}, Command, task.Command, task.Name))
+	c.capture = shell.NewCapture(task.Nonce, c.write)
+	c.task, c.isTask, c.sent, c.behind, c.status.Started = &task, true, true, true, task.Started
+	c.identify(task.Process, task.Sudo)
+	c.settled()
+	if task.Gap {
+		c.note("some of what it printed before it became a task may be missing: a gap")
+	}
+	return r.pool.launch(c.Job, func() {
+		c.setState(Running, nil)
+		if err := c.follow(task, recentOutput); err != nil {
+			c.fail(err)
+		}
+	}), nil
+}
+
+// Tasks lists the tasks of this process, oldest first.
+func (p *Pool) Tasks() []TaskInfo {
+	var tasks []TaskInfo
+	for _, job := range p.Jobs() {
+		if status := job.Status(); job.IsTask() || !status.Final() {
+			tasks = append(tasks, TaskInfo{ID: job.ID, Name: job.name, Host: job.Host, Title: job.Title, Session: job.Session, Status: status})
+		}
+	}
+	return tasks
+}
+
+// Tasks lists the tasks that the host has recorded, oldest first.
+func (r *Remote) Tasks(ctx context.Context) ([]TaskInfo, error) {
+	answer, err := r.query(ctx, shell.ListTasks(), false)
+	var tasks []TaskInfo
+	for _, task := range answer.Tasks {
+		if task.State != shell.TaskElsewhere {
+			tasks = append(tasks, TaskInfo{ID: taskID(r.Host, task.Name), Name: task.Name, Host: r.Host, Title: task.Command, Status: taskStatus(task)})
+		}
+	}
+	slices.SortStableFunc(tasks, func(a, b TaskInfo) int { return a.Status.Started.Compare(b.Status.Started) })
+	return tasks, err
+}

@@ -1,0 +1,186 @@
+package sshpool
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/link"
+	"github.com/sshmcp/sshmcp/sshpool/output"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+const (
+	// promptQuiet is how long output that ends in the middle of a line must rest to count as a prompt.
+	promptQuiet = 250 * time.Millisecond
+	// lineQuiet is the same for output that ends a line, after input.
+	lineQuiet = 1500 * time.Millisecond
+	// screenLimit ends the wait for a screen that is redrawn all the time.
+	screenLimit = 2 * time.Second
+)
+
+// terminal is the terminal of a Job that has one.
+type terminal struct {
+	job     *Job
+	channel *link.Channel
+	screen  *output.Screen
+	refused string // the Job's mutex guards it
+}
+
+func (c *command) attachTerminal(ch *link.Channel) *terminal {
+	t := &terminal{job: c.Job, channel: ch, screen: output.NewScreen(ch)}
+	c.update(func() { c.terminal = t })
+	return t
+}
+
+func (t *terminal) write(data []byte) {
+	t.screen.Write(data)
+	t.job.write(shell.Stdout, data)
+}
+
+func (c *command) refused() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.terminal == nil {
+		return ""
+	}
+	return c.terminal.refused
+}
+
+// runTerminal runs the command on a terminal, with the same shell and
+// environment as any other.
+func (c *command) runTerminal() error {
+	if c.exec.Command == "" {
+		if c.session == nil && c.exec.Dir == "" && !c.exec.Sudo {
+			return c.runPlain()
+		}
+		c.request.Script = `exec "$SHELL" -l`
+	}
+	if err := c.remote.requireShell(c.ctx); err != nil {
+		return err
+	}
+	ch, err := c.openOwn(true)
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	t := c.attachTerminal(ch)
+	defer t.screen.Close()
+	c.request.Background, c.request.Save = false, false
+	read, err := shell.Terminal{
+		Text:    t.write,
+		Refused: func(why string) { c.update(func() { t.refused = why }) },
+		Ready: func(process shell.Process) {
+			c.identify(process, c.request.Sudo != nil)
+			c.setState(Running, nil)
+		},
+	}.Start(ch, c.request)
+	if err != nil {
+		return fmt.Errorf("%s: %w; nothing ran", c.Host.Alias, err)
+	}
+	c.finishWith(ch, nil, read)
+	return nil
+}
+
+// requireShell fails with ErrNoShell if the host has none.
+func (r *Remote) requireShell(ctx context.Context) error {
+	first, err := r.probe(ctx, false)
+	if first != nil {
+		r.link.Park(first.Channel, first)
+	}
+	return err
+}
+
+// runOnTerminal runs a request of our own for a sudo that demands a terminal.
+// All its output is in the Result's Stderr.
+func (r *Remote) runOnTerminal(ctx context.Context, request shell.Request) (result Result, err error) {
+	ch, err := r.openChannel(ctx, true)
+	if err != nil {
+		return result, err
+	}
+	defer ch.Close()
+	defer ch.Conn.Expect(link.Patient)()
+	read, err := shell.Terminal{
+		Text:    func(data []byte) { result.Stderr = append(result.Stderr, data...) },
+		Refused: func(why string) { result.outcome.Refused = why },
+		Ready:   func(shell.Process) {},
+	}.Start(ch, request)
+	if err != nil {
+		return result, err
+	}
+	read()
+	if ch.Broke() {
+		return result, fmt.Errorf("%s: %w", r.Host.Alias, ErrLost)
+	}
+	result.Code = ch.Exit().Code
+	return result, nil
+}
+
+// Type sends text and then keys to the job's terminal. A newline is Enter.
+func (j *Job) Type(ctx context.Context, text string, keys []string) error {
+	if j.Kind != Terminal {
+		return fmt.Errorf("task %s has no terminal. Start a program that reads the keyboard with tty, or give its input as stdin", j.ID)
+	}
+	var t *terminal
+	j.await(ctx, func() bool { t = j.terminal; return j.status.State != Queued })
+	if status := j.Status(); status.State != Running || t == nil {
+		return fmt.Errorf("task %s is not running (%s), so nothing was typed. ssh_poll_task shows its output", j.ID, status)
+	}
+	presses := []string{strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(text)}
+	for _, name := range keys {
+		code, err := t.screen.Key(name)
+		if err != nil {
+			return err
+		}
+		presses = append(presses, code)
+	}
+	typed := make(chan error, 1)
+	go func() {
+		defer t.channel.Conn.Expect(link.Prompt)()
+		var err error
+		for i := 0; i < len(presses) && err == nil; i++ {
+			if i > 0 && presses[i-1] == "\x1b" {
+				time.Sleep(100 * time.Millisecond) // Or the next key would read as part of a code.
+			}
+			_, err = io.WriteString(t.channel, presses[i])
+		}
+		typed <- err
+	}()
+	select {
+	case err := <-typed:
+		if err != nil {
+			return fmt.Errorf("task %s ended while it was typed to", j.ID)
+		}
+		return nil
+	case <-ctx.Done():
+		return errors.New("the program is not reading its terminal, so the text is only partly typed")
+	}
+}
+
+// quietIn says how much longer the job's terminal must stay as it is to meet
+// until, or that it cannot meet it without more output.
+func (j *Job) quietIn(until Until, began time.Time) (time.Duration, bool) {
+	j.mu.Lock()
+	t, wrote, running := j.terminal, j.wrote, j.status.State == Running
+	j.mu.Unlock()
+	if t == nil || !running || !until.Prompt && !until.Settled {
+		return 0, false
+	}
+	if wrote.Before(began) {
+		return lineQuiet - time.Since(began), until.Settled
+	}
+	if t.screen.Full() {
+		return min(promptQuiet-time.Since(wrote), screenLimit-time.Since(began)), true
+	}
+	last := j.Logs[shell.Stdout].ReadLast(0, 1024).Data
+	last = last[bytes.LastIndexByte(last, '\n')+1:]
+	// A progress bar also rests in the middle of a line, but starts that line anew.
+	if redrawn := bytes.Count(last, []byte("\r")) > 1; !redrawn && strings.TrimSpace(output.CleanLine(last)) != "" {
+		return promptQuiet - time.Since(wrote), true
+	}
+	return lineQuiet - time.Since(wrote), until.Settled
+}
