@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/sshmcp/sshmcp/sshpool/ask"
+	"github.com/sshmcp/sshmcp/sshpool/dial"
+	"github.com/sshmcp/sshmcp/sshpool/output"
+	"github.com/sshmcp/sshmcp/tools"
+)
+
+type checkCommand struct {
+	Host string `arg:"" help:"An alias, or [user@]hostname[:port]."`
+}
+
+// Run is ssh_host_info with check, for a person. On a terminal it asks for
+// secrets there, and offers to trust a new host key.
+func (c checkCommand) Run(ctx context.Context, f *flags) error {
+	person, atTerminal := ask.New(f.Askpass), term.IsTerminal(int(os.Stdin.Fd()))
+	if atTerminal {
+		person = ask.NewTerminal()
+	}
+	pool := f.newPool(person)
+	defer pool.Close()
+	host, err := pool.Config.Resolve(ctx, c.Host)
+	if err != nil {
+		return err
+	}
+	fmt.Print(output.Line(host.Describe()))
+	go declineDashboardQuestions(ctx, person)
+	for {
+		report, err := pool.Remote(host).Check(ctx, true)
+		var unknown *dial.UnknownHostError
+		if !errors.As(err, &unknown) || !atTerminal || !agrees(ctx, tools.TrustQuestion(unknown)) {
+			fmt.Print(report)
+			return err
+		}
+		if err := unknown.Trust(); err != nil {
+			return err
+		}
+	}
+}
+
+// declineDashboardQuestions keeps a check with no terminal and no askpass from waiting for nobody.
+func declineDashboardQuestions(ctx context.Context, person *ask.Person) {
+	for {
+		questions, changed := person.Open()
+		for _, question := range questions {
+			if question.InDashboard {
+				fmt.Fprintf(os.Stderr, "%s asks %q. Run this on a terminal to answer.\n", question.Host, question.Prompt)
+				person.Decline(question.ID)
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func agrees(ctx context.Context, question string) bool {
+	fmt.Fprintf(os.Stderr, "\n%s (yes/no) ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer means no.
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		return word == "yes" || word == "y"
+	case <-ctx.Done():
+		return false
+	}
+}

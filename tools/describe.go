@@ -1,0 +1,76 @@
+package tools
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool"
+	"github.com/sshmcp/sshmcp/sshpool/output"
+)
+
+// describe is the reply for a job: its status line, then its output. The status
+// is read before the text, so a reply that says "exit" has all the output.
+func describe(job *sshpool.Job, status sshpool.Status, text sshpool.Text, named bool, notes []string) (reply, error) {
+	if status.State == sshpool.Failed {
+		if shown := body(text); shown != "" && job.Kind != sshpool.Command && job.Kind != sshpool.Terminal {
+			return reply{}, fmt.Errorf("%w\n%s", status.Err, shown)
+		}
+		return reply{}, status.Err
+	}
+	head := headline(job, status, named)
+	line := head
+	if text.Screen {
+		notes = append(notes, "this is its screen")
+	}
+	if notes = append(append(notes, job.Notes()...), advice(job, status)...); len(notes) > 0 {
+		line += " (" + strings.Join(strings.Fields(strings.Join(notes, "; ")), " ") + ")"
+	}
+	return reply{
+		text: line + "\n" + body(text), outcome: head, isError: len(status.Survivors) > 0,
+		pending: status.State == sshpool.Queued || status.State == sshpool.Lost,
+	}, nil
+}
+
+func headline(job *sshpool.Job, status sshpool.Status, named bool) string {
+	if named || !status.Final() || status.State == sshpool.Lost {
+		return status.String() + " task=" + job.ID
+	}
+	return status.String()
+}
+
+func body(text sshpool.Text) string {
+	if text.Streams[1] == "" {
+		return text.Streams[0]
+	}
+	return output.Line(text.Streams[0]) + "[stderr]\n" + text.Streams[1]
+}
+
+// advice says what a status means for the agent's next step.
+func advice(job *sshpool.Job, status sshpool.Status) (notes []string) {
+	if status.Err != nil {
+		notes = append(notes, status.Err.Error())
+	}
+	switch {
+	case len(status.Survivors) > 0:
+		notes = append(notes, sshpool.Survived(status.Survivors))
+	case status.ByPerson:
+		notes = append(notes, "the person stopped it; ask them before you run it again")
+	case status.Final():
+	case status.State == sshpool.Queued:
+		notes = append(notes, "it has not started, and will; poll it with ssh_poll_task, do not run it again")
+	case status.State == sshpool.Lost:
+		notes = append(notes, "it may still be running; ssh_poll_task reconnects; do not run it again")
+	case job.Kind == sshpool.Terminal:
+		notes = append(notes, "type with ssh_send_input, or wait with ssh_poll_task")
+	default:
+		state := age(status.Started) + " so far"
+		if status.Total > 0 {
+			state = transferred(status) + " so far"
+		}
+		notes = append(notes, state+"; poll it with ssh_poll_task, do not run it again")
+	}
+	return notes
+}
+
+func age(since time.Time) string { return time.Since(since).Round(time.Second).String() }

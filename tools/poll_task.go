@@ -1,0 +1,93 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool"
+)
+
+type pollArguments struct {
+	TaskID   string   `json:"task_id"         required:""`
+	Timeout  *float64 `json:"timeout_seconds" help:"How long to wait (default 30)"`
+	WaitFor  string   `json:"wait_for"        help:"Regexp: return as soon as new output matches"`
+	FromByte *int64   `json:"from_byte"       help:"Reread each stream from this offset"`
+	Grep     string   `json:"grep"            help:"Regexp: search all the kept output; lines start with their offset"`
+}
+
+var pollTask = declare(tool{
+	name:        "ssh_poll_task",
+	description: "Wait for a task to end, and return its status and the output not yet shown. Works after a restart too, for 7 days.",
+	readOnly:    true, needsTarget: true,
+}, func(ctx context.Context, c *call, a *pollArguments) (reply, error) {
+	w, err := c.newWait(a.Timeout, a.WaitFor)
+	grep, grepErr := compile("grep", a.Grep)
+	if err := errors.Join(err, grepErr); err != nil {
+		return reply{}, err
+	}
+	var from int64
+	if a.FromByte != nil {
+		if from = *a.FromByte; from < 0 {
+			return reply{}, errors.New("from_byte cannot be negative")
+		}
+	}
+	job, err := c.task(ctx, a.TaskID)
+	if err != nil {
+		return reply{}, err
+	}
+	if rereads := a.FromByte != nil || grep != nil; rereads && a.Timeout == nil && a.WaitFor == "" {
+		w.limit = 0
+	}
+	w.until.Prompt = a.WaitFor == ""
+	defer job.Watch()()
+	stop := c.reportProgress(job)
+	job.CatchUp(ctx)
+	notes := w.on(ctx, job)
+	stop()
+	if err := c.client.Err(); err != nil {
+		return reply{}, err // No reply goes out, so its output stays unshown.
+	}
+
+	// The wait may have used up the call's time.
+	reading, cancel := context.WithTimeout(c.client, max(handOver, c.options.MaxWait-time.Since(c.began)))
+	defer cancel()
+	status, text := job.Status(), sshpool.Text{}
+	switch {
+	case grep != nil:
+		var matches int
+		text, matches, err = job.Grep(reading, grep, from, c.options.MaxOutput)
+		notes = append(notes, fmt.Sprintf("%d matching %s", matches, plural(matches, "line")))
+	case a.FromByte != nil:
+		text, err = job.Reread(reading, from, c.options.MaxOutput)
+	default:
+		text = job.Show(c.options.MaxOutput)
+	}
+	if err != nil {
+		return reply{}, err
+	}
+	return describe(job, status, text, text.Cut, notes)
+})
+
+// task returns the job that task_id names, from this process or from its host.
+func (c *call) task(ctx context.Context, id string) (*sshpool.Job, error) {
+	if c.job != nil {
+		return c.job, nil
+	}
+	job, err := c.target.Remote.Task(ctx, id)
+	if job != nil || err != nil && !errors.Is(err, sshpool.ErrNoShell) {
+		return job, err
+	}
+	recorded, _ := c.target.Remote.Tasks(ctx) // The list is only a help.
+	return nil, c.unknownTask(id, recorded)
+}
+
+func (c *call) unknownTask(id string, recorded []sshpool.TaskInfo) error {
+	tasks := mergeTasks(c.pool.Tasks(), recorded)
+	if len(tasks) == 0 {
+		return fmt.Errorf("there is no task %.100q, and no other. Finished tasks are kept for 7 days; ssh_list_sessions with host looks on a host", id)
+	}
+	return fmt.Errorf("there is no task %.100q. Finished tasks are kept for 7 days. These exist:\n%s", id, strings.TrimSpace(showTasks(tasks, 20)))
+}

@@ -1,0 +1,69 @@
+// Package tools is sshmcp as an MCP server: calls in, text out.
+//
+// A tool is declared once, as an argument struct and a thin handler. Its schema,
+// annotations, limits and reference page derive from that. Every call passes
+// through handle: decode, resolve, policy, audit, the handler, render.
+package tools
+
+import (
+	"context"
+	_ "embed"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/sshmcp/sshmcp/sshpool"
+	"github.com/sshmcp/sshmcp/tools/audit"
+	"github.com/sshmcp/sshmcp/tools/policy"
+)
+
+//go:embed instructions.md
+var instructions string
+
+// all returns the tools, in the order of the reference page.
+func all() []tool {
+	return []tool{
+		listHosts, hostInfo, execTool, connect, disconnect, listSessions, pollTask, sendInput, cancelCommand,
+		forward, monitoringURL,
+	}
+}
+
+// Options configures a Server.
+type Options struct {
+	Version   string
+	MaxWait   time.Duration
+	MaxOutput int
+	Limits    policy.Limits
+	Audit     audit.Log
+	// Dashboard starts the dashboard if need be, and returns its URL or that of a session's page.
+	Dashboard func(session string) (url string, err error)
+}
+
+// Server offers the tools over a Pool.
+type Server struct {
+	MCP *server.MCPServer
+
+	options Options
+	pool    *sshpool.Pool
+
+	mu        sync.Mutex          // guards the rest
+	decisions map[string]decision // by request state: the questions that stateless clients are yet to answer
+	announced map[string]time.Time
+}
+
+// New returns a Server.
+func New(pool *sshpool.Pool, options Options) *Server {
+	s := &Server{
+		MCP: server.NewMCPServer("sshmcp", options.Version,
+			server.WithInstructions(instructions), server.WithToolCapabilities(false), server.WithRecovery()),
+		options: options, pool: pool, decisions: map[string]decision{}, announced: map[string]time.Time{},
+	}
+	for _, t := range all() {
+		s.MCP.AddTool(t.describe(), func(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return s.handle(ctx, &t, request), nil
+		})
+	}
+	return s
+}
