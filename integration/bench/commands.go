@@ -52,7 +52,9 @@ func warmCommand(r *row) {
 	r.raceWarm(30)
 	r.wantLeadOnSSH()
 	r.want(r.lead() >= 2 || r.median(stdio) <= millis(r.roundTrip)+3, "2× ahead of all, or a round trip + 3 ms")
-	r.want(r.median(overHTTP) <= r.median(stdio)+1, "HTTP adds at most 1 ms")
+	if r.bench.http {
+		r.want(r.median(overHTTP) <= r.median(stdio)+1, "HTTP adds at most 1 ms")
+	}
 }
 
 func unameBesideSSH(r *row, options testbed.Options, rounds int, flags ...string) {

@@ -32,6 +32,7 @@ type bench struct {
 	only  *regexp.Regexp
 	quick bool
 	list  bool
+	http  bool
 	peers string
 	rows  []*row
 }
@@ -43,6 +44,7 @@ func main() {
 		return err
 	})
 	flag.BoolVar(&b.quick, "quick", false, "few runs on small inputs, to see that the rows work; targets are not judged")
+	flag.BoolVar(&b.http, "http", true, "time the tools over HTTP too")
 	flag.BoolVar(&b.list, "list", false, "name the rows, and measure nothing")
 	flag.StringVar(&b.peers, "peers", "", "the `directory` in which npm installed the other servers")
 	chart := flag.String("svg", "", "also draw a chart in this `file`")
@@ -92,7 +94,7 @@ func (b *bench) row(name string, roundTrip time.Duration, measure func(*row)) {
 		return
 	}
 	if len(b.rows) == 1 {
-		printHeader()
+		printHeader(b.quick)
 	}
 	r.failed = !testbed.Run(func(t testbed.TB) {
 		r.TB = t

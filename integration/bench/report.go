@@ -11,7 +11,10 @@ import (
 	"time"
 )
 
-func printHeader() {
+func printHeader(quick bool) {
+	if quick {
+		fmt.Print("A quick run: one turn each, and large inputs are a twentieth of their stated size.\n\n")
+	}
 	fmt.Println("| Work | Round trip | Median | 95th percentile | Over HTTP | Beside | Lead on best peer | Target | Met |")
 	fmt.Println("|---|--:|--:|--:|--:|---|--:|---|---|")
 }

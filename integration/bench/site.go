@@ -73,8 +73,10 @@ func (s *site) enter(sample func(*testbed.Client) float64, flags ...string) {
 // enterBoth enters sshmcp over each transport.
 func (s *site) enterBoth(sample func(*testbed.Client) float64) {
 	s.enter(sample)
-	c := s.connect(testbed.Config{HTTP: true})
-	s.ours(overHTTP, func() float64 { return sample(c) })
+	if s.bench.http {
+		c := s.connect(testbed.Config{HTTP: true})
+		s.ours(overHTTP, func() float64 { return sample(c) })
+	}
 }
 
 func quit(c *testbed.Client) {

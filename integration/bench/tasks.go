@@ -48,7 +48,7 @@ func pollLatency(r *row) {
 		id := c.Exec("read -r code <gate; exit $code", args{"background": true}).TaskID()
 		poll := c.Start("ssh_poll_task", args{"task_id": id})
 		time.Sleep(4*r.roundTrip + 50*ms)
-		gate, err := os.OpenFile(s.server.Path("gate"), os.O_WRONLY, 0)
+		gate, err := os.OpenFile(s.server.Path("gate"), os.O_RDWR, 0)
 		r.check(err)
 		defer gate.Close()
 		return timed(func() {
