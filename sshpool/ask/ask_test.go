@@ -82,17 +82,17 @@ func TestQuestionsEnd(t *testing.T) {
 	})
 }
 
-func askpass(t *testing.T, script string) (*Person, string) {
+func askpass(t *testing.T, script string) *Person {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "askpass")
 	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+script), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	return New(path), path
+	return New(path)
 }
 
 func TestRememberedUntilForgotten(t *testing.T) {
-	p, _ := askpass(t, `printf x >>"$0.count"; printf ' %s \r\nmore\n' "$(cat "$0.count")"`)
+	p := askpass(t, `printf x >>"$0.count"; printf ' %s \r\nmore\n' "$(cat "$0.count")"`)
 	for i, want := range []string{" x ", " x ", " xx "} {
 		if i == 2 {
 			p.Forget(password)
@@ -105,7 +105,7 @@ func TestRememberedUntilForgotten(t *testing.T) {
 
 func TestPromptNamesTheHostAndStaysText(t *testing.T) {
 	t.Setenv("SSH_ASKPASS_PROMPT", "confirm")
-	p, _ := askpass(t, `printf '%s|%s' "$SSH_ASKPASS_PROMPT" "$1"`)
+	p := askpass(t, `printf '%s|%s' "$SSH_ASKPASS_PROMPT" "$1"`)
 	got, err := p.Secret(t.Context(), Question{Host: "web", Prompt: "$(id)\x1b[2J\x00\u202e"})
 	if want := `|web: $(id)\x1b[2J\x00\u202e`; got != want || err != nil {
 		t.Errorf("got %q, %v, want %q", got, err, want)
@@ -116,7 +116,7 @@ func TestConfirm(t *testing.T) {
 	for script, want := range map[string]bool{
 		`test "$SSH_ASKPASS_PROMPT" = confirm`: true, "echo Yes": true, "echo no": false, "echo hunter2": false, "echo yes; exit 1": false,
 	} {
-		p, _ := askpass(t, script)
+		p := askpass(t, script)
 		if got, err := p.Confirm(t.Context(), "Trust?"); got != want || err != nil {
 			t.Errorf("%s gave %v, %v", script, got, err)
 		}
@@ -127,7 +127,7 @@ func TestConfirm(t *testing.T) {
 }
 
 func TestDashboardCannotAnswerForAskpass(t *testing.T) {
-	p, _ := askpass(t, "exec sleep 60")
+	p := askpass(t, "exec sleep 60")
 	ctx, cancel := context.WithCancel(t.Context())
 	_, changed := p.Open()
 	go func() {

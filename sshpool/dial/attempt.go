@@ -27,10 +27,10 @@ type attempt struct {
 	passwords []ask.Question // the remembered answers that were used
 }
 
-// timeUp is why an attempt ended that ran out of time.
-type timeUp time.Duration
+// timeoutError is why an attempt ended that ran out of time.
+type timeoutError time.Duration
 
-func (t timeUp) Error() string { return "no answer in " + time.Duration(t).String() }
+func (t timeoutError) Error() string { return "no answer in " + time.Duration(t).String() }
 
 // begin waits until a handshake with h may start, and starts the clock.
 func (d *Dialer) begin(ctx context.Context, h *hosts.Host) (a *attempt, err error) {
@@ -52,7 +52,7 @@ func (d *Dialer) begin(ctx context.Context, h *hosts.Host) (a *attempt, err erro
 	a.timer = time.AfterFunc(a.limit, func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.cancel(timeUp(a.limit))
+		a.cancel(timeoutError(a.limit))
 	})
 	return a, nil
 }

@@ -53,7 +53,7 @@ func (d *Dialer) Dial(ctx context.Context, h *hosts.Host, opt Options) (*Client,
 	reason := h.NeedsOpenSSH
 	if reason == "" {
 		c, err := d.dialNatively(ctx, h, opt)
-		beyond, ok := err.(beyondGo) //nolint:errorlint // a jump host's own is not meant
+		beyond, ok := err.(beyondGoError) //nolint:errorlint // a jump host's own is not meant
 		if !ok {
 			return c, err
 		}
@@ -91,7 +91,7 @@ func (d *Dialer) dialNatively(ctx context.Context, h *hosts.Host, opt Options) (
 	}
 	defer a.end()
 	c, err = a.handshake(jump)
-	if _, ok := errors.AsType[beyondGo](err); err != nil && !ok && ctx.Err() != nil {
+	if _, ok := errors.AsType[beyondGoError](err); err != nil && !ok && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return c, err

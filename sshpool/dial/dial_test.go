@@ -209,7 +209,7 @@ func TestTheClockStopsForThePerson(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	<-a.ctx.Done()
-	if _, ok := errors.AsType[timeUp](context.Cause(a.ctx)); !ok {
+	if _, ok := errors.AsType[timeoutError](context.Cause(a.ctx)); !ok {
 		t.Errorf("it ended with %v", context.Cause(a.ctx))
 	}
 }

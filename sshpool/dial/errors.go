@@ -107,10 +107,10 @@ func (e *HostKeyError) Error() string {
 	return fmt.Sprintf("%s: %s. No credential was sent. %s", e.Host.Name, e.Cause, e.Cure)
 }
 
-// beyondGo names what a native dial met that only OpenSSH can do.
-type beyondGo string
+// beyondGoError names what a native dial met that only OpenSSH can do.
+type beyondGoError string
 
-func (b beyondGo) Error() string { return string(b) + " needs OpenSSH" }
+func (b beyondGoError) Error() string { return string(b) + " needs OpenSSH" }
 
 // oneLine makes the end of what a server or a program said fit for an error message.
 func oneLine(s string) string {

@@ -123,7 +123,7 @@ func (k *keyCheck) judge(shown ssh.PublicKey) error {
 			return nil
 		}
 		if len(cert.ValidPrincipals) == 0 || strings.ContainsAny(strings.Join(cert.ValidPrincipals, ""), "*?") {
-			return beyondGo("a host certificate without exact names") // versions of ssh disagree on these
+			return beyondGoError("a host certificate without exact names") // versions of ssh disagree on these
 		}
 		if h.StrictHostKeys != "no" {
 			return refuse(fmt.Sprintf("has an invalid certificate (%s)", oneLine(err.Error())), "Ask the host's administrator to renew it")

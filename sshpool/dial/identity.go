@@ -182,7 +182,7 @@ func (id *identity) SignWithAlgorithm(random io.Reader, data []byte, algorithm s
 	defer l.pause()()
 	if signature, err = id.agent.(ssh.AlgorithmSigner).SignWithAlgorithm(random, data, algorithm); err != nil {
 		// A key added with ssh-add -h signs only for a client that proves the destination.
-		return nil, beyondGo("a key that the agent would not sign with")
+		return nil, beyondGoError("a key that the agent would not sign with")
 	}
 	return signature, nil
 }

@@ -69,7 +69,7 @@ func (a *attempt) unlock(ctx context.Context, path string, f *keyFile) (ssh.Sign
 	case signer != nil:
 		return signer, nil
 	case f.foreign:
-		return nil, beyondGo("the key " + path)
+		return nil, beyondGoError("the key " + path)
 	case a.host.BatchMode:
 		return nil, errors.New("it needs a passphrase, and BatchMode is on")
 	}

@@ -82,7 +82,7 @@ func askMaster(ctx context.Context, socket string, kind uint32, request any, fil
 	reserved := make([]byte, 4)
 	if _, err := conn.Write(slices.Concat(
 		frame(header{Kind: muxHello, ID: muxVersion}),
-		frame(header{Kind: kind, Rest: append(reserved, ssh.Marshal(request)...)}),
+		frame(header{Kind: kind, Rest: slices.Concat(reserved, ssh.Marshal(request))}),
 	)); err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ type login struct {
 	rounds   int
 	refused  []string // keys
 	notes    []string
-	fallback error // a beyondGo, if OpenSSH could do more with the keys
+	fallback error // a beyondGoError, if OpenSSH could do more with the keys
 	verdict  error // why the login was given up
 }
 
@@ -83,7 +83,7 @@ func (l *login) review(passed int) error {
 func (l *login) noteKey(id *identity, err error) {
 	if err == nil {
 		l.refused = append(l.refused, id.name)
-	} else if beyond, ok := errors.AsType[beyondGo](err); ok {
+	} else if beyond, ok := errors.AsType[beyondGoError](err); ok {
 		l.fallback = beyond
 	} else {
 		l.note("%s was not used: %v", id.name, err)
@@ -109,7 +109,7 @@ func (l *login) choose(offered []string) (ssh.AuthMethod, error) {
 		case name == "gssapi-with-mic":
 			// Many configs turn this on for all hosts. Without a ticket, OpenSSH would fare no better.
 			if exec.CommandContext(l.ctx, "klist", "-s").Run() == nil {
-				return nil, beyondGo("Kerberos")
+				return nil, beyondGoError("Kerberos")
 			}
 		case l.keys.doubted.Load():
 			l.note("no %s login, as the host key has changed", name)

@@ -77,7 +77,7 @@ var (
 func (a *attempt) explainMaster(reason, stderr string) error {
 	h, said := a.host, oneLine(stderr)
 	if cause := context.Cause(a.ctx); cause != nil {
-		if _, late := errors.AsType[timeUp](cause); !late {
+		if _, late := errors.AsType[timeoutError](cause); !late {
 			return cause
 		}
 		said = strings.TrimSpace(said + " timed out: " + cause.Error())

@@ -29,7 +29,7 @@ func (a *attempt) handshake(jump *Client) (*Client, error) {
 		if proxy, login.link, err = a.startProxy(); err != nil {
 			return nil, err
 		}
-		defer proxy.prompts.close()
+		defer proxy.prompts.close() //nolint:errcheck // matters only on failure, where it is read
 	} else if login.link, err = a.connect(jump); err != nil {
 		if a.ctx.Err() != nil {
 			err = context.Cause(a.ctx)
@@ -84,7 +84,7 @@ func (l *login) config() (*ssh.ClientConfig, error) {
 	}
 	// The ssh package would take an empty list to mean its defaults.
 	if min(len(config.Ciphers), len(config.KeyExchanges), len(config.MACs), len(config.HostKeyAlgorithms)) == 0 {
-		return nil, beyondGo("the configured algorithms")
+		return nil, beyondGoError("the configured algorithms")
 	}
 	return config, nil
 }
@@ -101,14 +101,14 @@ func allowed(configured, good, weak []string) []string {
 // explain turns a failed handshake into one of this package's errors.
 func (l *login) explain(err error, proxy *child) error {
 	if e, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
-		return beyondGo("the server's choice of " + e.What)
+		return beyondGoError("the server's choice of " + e.What)
 	}
 	if verdict := l.keys.verdict.Load(); verdict != nil && *verdict != nil {
 		return *verdict
 	}
 	h := l.host
 	e := &NetworkError{Host: h, Cure: "Check that this is an SSH port, and that the server is not overloaded or blocking this address"}
-	late, timedOut := errors.AsType[timeUp](context.Cause(l.ctx))
+	late, timedOut := errors.AsType[timeoutError](context.Cause(l.ctx))
 	switch {
 	case timedOut && l.keys.verdict.Load() != nil:
 		e.Cause, e.Cure = fmt.Sprintf("the login at %s timed out: %v", h.Address(), late), "Check the server's load and its log"

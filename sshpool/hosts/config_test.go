@@ -14,13 +14,13 @@ import (
 	"time"
 )
 
-func write(t testing.TB, path, content string) string {
-	t.Helper()
+func write(tb testing.TB, path, content string) string {
+	tb.Helper()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	return path
 }

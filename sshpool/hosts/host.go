@@ -170,7 +170,7 @@ func (t tokens) paths(names []string) []string {
 // A word that does not look like the start of a path goes on with the one before.
 func splitPaths(joined string) []string {
 	var paths []string
-	for _, word := range strings.Fields(joined) {
+	for word := range strings.FieldsSeq(joined) {
 		word = strings.Replace(word, "__PROGRAMDATA__", os.Getenv("ProgramData"), 1)
 		if len(paths) == 0 || filepath.IsAbs(word) || word[0] == '~' || strings.HasPrefix(word, "./") {
 			paths = append(paths, word)

@@ -82,6 +82,9 @@ func (s *source) read(path, dir string, under *line, depth int) {
 	if marked && runtime.GOOS != "windows" || strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		s.fail(fmt.Errorf("%s line 1: ssh cannot read a file with a byte order mark. Save it as UTF-8 without one", path))
 	}
+	if strings.Contains(strings.TrimSpace(text), "\r") && !strings.Contains(text, "\n") {
+		s.fail(fmt.Errorf("%s line 1: its lines end in bare carriage returns, which ssh does not split at. Save it with LF endings", path))
+	}
 	block, number := under, 0
 	for text := range strings.SplitSeq(text, "\n") {
 		number++
