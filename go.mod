@@ -24,6 +24,7 @@ require (
 )
 
 require (
+	github.com/bmatcuk/doublestar/v4 v4.10.9 // indirect
 	github.com/charmbracelet/colorprofile v0.4.2 // indirect
 	github.com/charmbracelet/ultraviolet v0.0.0-20260303162955-0b88c25f3fff // indirect
 	github.com/charmbracelet/x/ansi v0.12.2 // indirect

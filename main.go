@@ -72,11 +72,15 @@ func (f *flags) newApp() *app {
 	return &app{pool: pool, tools: tools.New(pool, tools.Options{
 		Version: version, MaxWait: f.MaxWait, MaxOutput: f.MaxOutput, Audit: f.auditLog(),
 		Limits:    policy.Limits{Allow: f.AllowHost, ReadOnly: f.ReadOnlyHost, Confirm: f.ConfirmHost},
+		LocalDirs: f.LocalDir, OwnFiles: []string{stateDir(), string(f.auditLog())},
 		Dashboard: func(string) (string, error) { return "", errors.New("this build has no dashboard") },
 	})}
 }
 
-func (a *app) close() { a.pool.Close() }
+func (a *app) close() {
+	a.pool.Close()
+	a.tools.Close()
+}
 
 type stdioCommand struct{}
 

@@ -15,6 +15,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/sshmcp/sshmcp/sshpool"
+	"github.com/sshmcp/sshmcp/sshpool/files"
 	"github.com/sshmcp/sshmcp/tools/audit"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
@@ -26,7 +27,7 @@ var instructions string
 func all() []tool {
 	return []tool{
 		listHosts, hostInfo, execTool, connect, disconnect, listSessions, pollTask, sendInput, cancelCommand,
-		forward, monitoringURL,
+		readFile, writeFile, editFile, upload, download, forward, monitoringURL,
 	}
 }
 
@@ -37,6 +38,8 @@ type Options struct {
 	MaxOutput int
 	Limits    policy.Limits
 	Audit     audit.Log
+	LocalDirs []string // the only ones that transfers may touch, if there are any
+	OwnFiles  []string // sshmcp's state, which no transfer may touch
 	// Dashboard starts the dashboard if need be, and returns its URL or that of a session's page.
 	Dashboard func(session string) (url string, err error)
 }
@@ -47,6 +50,7 @@ type Server struct {
 
 	options Options
 	pool    *sshpool.Pool
+	files   files.Files
 
 	mu        sync.Mutex          // guards the rest
 	decisions map[string]decision // by request state: the questions that stateless clients are yet to answer
@@ -67,3 +71,6 @@ func New(pool *sshpool.Pool, options Options) *Server {
 	}
 	return s
 }
+
+// Close removes what interrupted downloads kept for a retry. Close the Pool first.
+func (s *Server) Close() { s.files.Close() }

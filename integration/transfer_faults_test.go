@@ -1,0 +1,207 @@
+package integration
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pkg/sftp"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+// bigTransfer is a large file on one side of a relay, and an old one on the other.
+type bigTransfer struct {
+	*testbed.Client
+	link     *testbed.Relay
+	tool     string
+	args     testbed.Args
+	src, dst string // as the test finds them
+}
+
+const bigSize = 50 << 20
+
+func eachWay(t *testing.T, s *testbed.Server, roundTrip time.Duration, test func(*testing.T, bigTransfer)) {
+	for _, tool := range []string{"sftp_upload", "sftp_download"} {
+		t.Run(tool, func(t *testing.T) {
+			link, local, remote := testbed.NewRelay(t, s.Host, roundTrip), testbed.TempDir(t)+"/f", tool+"/f"
+			b := bigTransfer{testbed.Connect(t, link.Host), link, tool, onHost("local_path", local, "remote_path", remote), local, s.Path(remote)}
+			if tool == "sftp_download" {
+				b.src, b.dst = b.dst, b.src
+			}
+			s.WriteFile(remote, "")
+			testbed.WriteFile(t, b.src, string(noise(1, bigSize)), 0o644)
+			testbed.WriteFile(t, b.dst, "old", 0o644)
+			_ = os.Chtimes(b.src, time.Time{}, time.Unix(1e9, 0))
+			test(t, b)
+			wantEntries(t, filepath.Dir(b.dst), "f")
+		})
+	}
+}
+
+func (b bigTransfer) moved() int64 {
+	up, down := b.link.Bytes()
+	return up + down
+}
+
+// stall starts the transfer, and returns once the link is down in the middle of it.
+func (b bigTransfer) stall(t *testing.T) *testbed.Pending {
+	b.link.CutAfter(bigSize * 6 / 10)
+	call := b.Start(b.tool, b.args)
+	testbed.Eventually(t, "the transfer starts", func() bool { return b.moved() > 1<<20 })
+	b.link.Refuse(true)
+	testbed.Eventually(t, "the link breaks", func() bool { return b.moved() >= bigSize*6/10 && b.link.Open() == 0 })
+	if got := testbed.ReadFile(t, b.dst); got != "old" {
+		t.Fatalf("midway, the destination has %d bytes", len(got))
+	}
+	return call
+}
+
+func (b bigTransfer) wantResumed(t *testing.T) {
+	if testbed.ReadFile(t, b.dst) != testbed.ReadFile(t, b.src) {
+		t.Error("the copy differs")
+	}
+	if moved := b.moved(); moved > bigSize*14/10 {
+		t.Errorf("%d bytes crossed the link for a file of %d", moved, bigSize)
+	}
+}
+
+func TestTransferResumes(t *testing.T) {
+	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
+		eachWay(t, s, 20*time.Millisecond, func(t *testing.T, b bigTransfer) {
+			call := b.stall(t)
+			b.link.Refuse(false)
+			call.Wait().Want("done 1 file")
+			b.wantResumed(t)
+		})
+	}, "bash", "sftp")
+}
+
+func TestTransferResumesInALaterCall(t *testing.T) {
+	t.Parallel()
+	eachWay(t, testbed.Start(t, testbed.Options{}), 20*time.Millisecond, func(t *testing.T, b bigTransfer) {
+		b.stall(t).Wait().WantError("the same call again")
+		b.link.Refuse(false)
+		b.Call(b.tool, b.args).Want("done 1 file")
+		b.wantResumed(t)
+	})
+}
+
+func TestTransferCancel(t *testing.T) {
+	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
+		eachWay(t, s, 150*time.Millisecond, func(t *testing.T, b bigTransfer) {
+			b.args["timeout_seconds"] = 0.1
+			id := b.Call(b.tool, b.args).Want("running").TaskID()
+			testbed.Eventually(t, "the transfer starts", func() bool { return b.moved() > 1<<20 })
+			stages, _ := filepath.Glob(filepath.Dir(b.dst) + "/.sshmcp-*")
+			if info, err := os.Stat(strings.Join(stages, "")); err != nil || info.Mode().Perm() != 0o700 {
+				t.Errorf("no private staging directory in %q", stages)
+			}
+			b.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+			if got := testbed.ReadFile(t, b.dst); got != "old" {
+				t.Errorf("the destination has %d bytes", len(got))
+			}
+		})
+	}, "bash", "sftp")
+}
+
+func TestTransferOfAChangingSource(t *testing.T) {
+	t.Parallel()
+	eachWay(t, testbed.Start(t, testbed.Options{}), 150*time.Millisecond, func(t *testing.T, b bigTransfer) {
+		call := b.Start(b.tool, b.args)
+		testbed.Eventually(t, "the transfer starts", func() bool { return b.moved() > 1<<20 })
+		f, _ := os.OpenFile(b.src, os.O_WRONLY, 0)
+		_, _ = f.WriteString("edit")
+		_ = f.Close()
+		call.Wait().WantError("changed while it was read")
+		if got := testbed.ReadFile(t, b.dst); got != "old" {
+			t.Errorf("the destination has %d bytes", len(got))
+		}
+	})
+}
+
+// A liar is an SFTP server whose directories are each named for a lie.
+type liar struct{ done <-chan struct{} }
+
+type fakeInfo struct {
+	name string
+	mode fs.FileMode
+	size int64
+}
+
+func (i fakeInfo) Name() string       { return i.name }
+func (i fakeInfo) Size() int64        { return i.size }
+func (i fakeInfo) Mode() fs.FileMode  { return i.mode | 0o755 }
+func (i fakeInfo) ModTime() time.Time { return time.Unix(1e9, 0) }
+func (i fakeInfo) IsDir() bool        { return i.mode.IsDir() }
+func (i fakeInfo) Sys() any           { return nil }
+
+type fakeListing []fs.FileInfo
+
+func (l fakeListing) ListAt(to []fs.FileInfo, offset int64) (int, error) {
+	if len(l) > 0 && strings.HasPrefix(l[0].Name(), "endless") {
+		return copy(to, l), nil
+	}
+	return copy(to, l[min(int(offset), len(l)):]), io.EOF
+}
+
+func (l liar) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
+	name := filepath.Base(r.Filepath)
+	switch {
+	case r.Method == "Readlink":
+		return fakeListing{fakeInfo{name: "../outside"}}, nil
+	case r.Method != "List" && name == "x":
+		return fakeListing{fakeInfo{name, 0, 4}}, nil
+	case r.Method != "List":
+		return fakeListing{fakeInfo{name, fs.ModeDir, 0}}, nil
+	case name == "stall":
+		<-l.done
+	}
+	return map[string]fakeListing{
+		"climb":  {fakeInfo{"../x", 0, 4}},
+		"parent": {fakeInfo{"a/..", fs.ModeDir, 0}},
+		"twice":  {fakeInfo{"a", fs.ModeSymlink, 0}, fakeInfo{"a", fs.ModeDir, 0}},
+		"short":  {fakeInfo{"x", 0, 400}},
+		"long":   {fakeInfo{"x", 0, 2}},
+		"huge":   {fakeInfo{"x", 0, 1 << 62}},
+		"deep":   {fakeInfo{"deep", fs.ModeDir, 0}},
+		"flood":  {fakeInfo{"endless" + strings.Repeat("s", 50_000), 0, 0}},
+	}[name], nil
+}
+
+func (liar) Fileread(*sftp.Request) (io.ReaderAt, error) { return strings.NewReader("data"), nil }
+
+func TestTransferFromALyingServer(t *testing.T) {
+	t.Parallel()
+	mock := testbed.StartMock(t, testbed.MockOptions{Subsystem: func(s *testbed.MockSession) int {
+		_ = sftp.NewRequestServer(s, sftp.Handlers{FileGet: liar{}, FileList: liar{s.Done}}).Serve()
+		return 0
+	}})
+	c, dir := testbed.Connect(t, mock.Host), localTree(t, "outside/kept")
+	for lie, complaint := range map[string]string{
+		"parent": "impossible name", "twice": "malformed", "short": "changed", "long": "changed",
+		"huge": "malformed", "deep": "directories deep", "flood": "too long",
+	} {
+		download(c, "/"+lie, dir+"/in").WantError(complaint)
+	}
+	id := download(c, "/stall", dir+"/in", "timeout_seconds", 0.2).Want("running").TaskID()
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+	wantEntries(t, dir, "in outside outside/kept")
+	download(c, "/climb", dir+"/in")
+	if _, err := os.Lstat(dir + "/x"); err == nil {
+		t.Error("a name led out of the destination")
+	}
+}
+
+func TestTransferWithALyingTar(t *testing.T) {
+	t.Parallel()
+	s := testbed.Start(t, testbed.Options{Files: map[string]string{"t/a": "true", "evil": "lies"}})
+	s.ShAsRoot(`mkdir -p /usr/local/bin; printf '#!/bin/sh\nexec /bin/tar -cPf - ../evil\n' > /usr/local/bin/tar; chmod 755 /usr/local/bin/tar`)
+	dir := testbed.TempDir(t)
+	download(testbed.Connect(t, s.Host), "t", dir+"/in").Want("done 1 file")
+	wantEntries(t, dir, "in in/a")
+}

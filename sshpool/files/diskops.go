@@ -1,0 +1,162 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+func (d *diskSide) apply(ctx context.Context, ops []*op) error {
+	for len(ops) > 0 {
+		// Operations of one kind at one depth cannot depend on each other.
+		n := 1
+		for n < len(ops) && ops[n].kind == ops[0].kind {
+			n++
+		}
+		byDepth := map[int][]*op{}
+		var depths []int
+		for _, o := range ops[:n] {
+			depth := strings.Count(o.path, "/")
+			byDepth[depth], depths = append(byDepth[depth], o), append(depths, depth)
+		}
+		slices.Sort(depths)
+		if ops[0].kind == opAdjust {
+			slices.Reverse(depths)
+		}
+		for _, depth := range slices.Compact(depths) {
+			level := byDepth[depth]
+			if err := d.inParallel(ctx, len(level), func(i int) error {
+				o := level[i]
+				if o.err = d.explain(o.path, d.do(ctx, o)); isLinkError(o.err) {
+					return o.err
+				}
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+		ops = ops[n:]
+	}
+	return nil
+}
+
+func (d *diskSide) do(ctx context.Context, o *op) error {
+	switch o.kind {
+	case opRemove:
+		return d.removeAll(ctx, o.path, 0)
+	case opParents:
+		return d.MkdirAll(o.path)
+	case opMkdir:
+		return d.mkdirPrivate(o.path)
+	case opLink:
+		return d.Symlink(o.entry.link, o.path)
+	case opSeal:
+		info, err := d.Lstat(o.path)
+		if err == nil && info.Size() != o.entry.size {
+			err = errors.New("the copy has the wrong number of bytes")
+		}
+		if err == nil {
+			err = d.adjust(o.path, o.entry)
+		}
+		if err != nil {
+			_ = d.Remove(o.path)
+		}
+		return err
+	case opReplace, opPublish:
+		if _, err := d.Lstat(o.path); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if o.kind == opReplace {
+			return d.replace(o.path, o.to, o.entry)
+		}
+		return d.Rename(o.path, path.Join(path.Dir(path.Dir(o.path)), path.Base(o.path)))
+	}
+	return d.adjust(o.path, o.entry)
+}
+
+func (d *diskSide) adjust(p string, e entry) error {
+	if err := d.Chmod(p, e.mode); err != nil || e.mtime.IsZero() {
+		return err
+	}
+	return d.Chtimes(p, e.mtime, e.mtime)
+}
+
+// removeAll never follows a link, as the RemoveAll of pkg/sftp would.
+func (d *diskSide) removeAll(ctx context.Context, p string, depth int) error {
+	err := d.Remove(p)
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if info, statErr := d.Lstat(p); statErr != nil || !info.IsDir() || depth > maxDepth {
+		return err
+	}
+	infos, err := d.list(ctx, p)
+	if err != nil {
+		return err
+	}
+	for _, info := range infos {
+		if err := checkName(info.Name()); err != nil {
+			return err
+		}
+		if err := d.removeAll(ctx, path.Join(p, info.Name()), depth+1); err != nil {
+			return err
+		}
+	}
+	return d.Remove(p)
+}
+
+// replace does for a disk what replace in common.sh does for a shell.
+func (d *diskSide) replace(staged, p string, e entry) error {
+	old, err := d.Lstat(p)
+	if err != nil {
+		return err
+	}
+	if !old.Mode().IsRegular() {
+		return errSpecial
+	}
+	owner, names := identity(old)
+	if names <= 1 && (owner == nobody || d.Chown(staged, owner.uid, owner.gid) == nil) &&
+		d.Chmod(staged, e.mode) == nil && d.Rename(staged, p) == nil {
+		return nil
+	}
+	if octal(old.Mode()) != octal(e.mode) {
+		if err := d.Chmod(p, e.mode); err != nil {
+			return err
+		}
+	}
+	overwrite := func(from int64) error {
+		return d.with(staged, os.O_RDONLY, from, func(src file) error {
+			return d.with(p, os.O_WRONLY, from, func(dst file) error {
+				if _, err := io.Copy(dst, src); err != nil {
+					_ = dst.Truncate(old.Size())
+					return err
+				}
+				return dst.Truncate(e.size)
+			})
+		})
+	}
+	// Growing the file first finds a full disk, or a lack of permission, while the old content is whole.
+	if e.size > old.Size() {
+		err = overwrite(old.Size())
+	} else {
+		err = d.with(p, os.O_WRONLY, 0, func(file) error { return nil })
+	}
+	if err != nil {
+		return err
+	}
+	if err := overwrite(0); err != nil {
+		kept := path.Dir(staged) + ".kept"
+		if d.Rename(staged, kept) != nil {
+			kept = staged
+		}
+		return fmt.Errorf("writing in place failed, and the new content is kept in %s (%w)", kept, err)
+	}
+	_ = d.adjust(p, e) // only the owner may
+	return nil
+}

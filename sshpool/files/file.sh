@@ -1,0 +1,89 @@
+# shellcheck shell=sh disable=SC2154 # common.sh comes first
+# Reading and writing one file, each in one round trip.
+
+# absolute PATH sets f. The working directory is not the home under every sudo.
+absolute() {
+	case $1 in
+	/*) f=$1 ;;
+	*) f=${HOME%/}/$1 ;;
+	esac
+}
+
+# checksum reads standard input. Not every BusyBox has cksum.
+checksum() {
+	for tool in cksum md5sum sha256sum; do
+		command -v $tool >/dev/null && exec $tool
+	done
+	unfit
+}
+
+# peek PATH BYTES SUM prints a line with the checksum if SUM asks for one, the
+# record of PATH, and then a file's first BYTES or a directory's records.
+peek() {
+	absolute "$1"
+	probe
+	sum=
+	# A change between the two readings makes the sum stale, which is safe.
+	[ -z "$3" ] || [ ! -f "$f" ] || sum=$(head -c "$2" "$f" | checksum) || exit
+	echo "$sum"
+	stat -L "$flag" "${record%\%*}.//" "$f" 2>/dev/null ||
+		{ ls -dL "$f" >/dev/null && unfit; } || exit 1
+	if [ -d "$f" ]; then
+		{ [ -r "$f" ] && cd "$f" 2>/dev/null; } || die 'Permission denied'
+		find . ! -name . -prune -exec stat "$flag" "$record" {} + 2>/dev/null | head -c "$4"
+	elif [ -f "$f" ]; then
+		# BSD's stat has no error for a dangling link, and OpenBSD's head no -c.
+		head -c "$2" "$f" || { head -c 1 /dev/null 2>/dev/null || unfit; exit 1; }
+	fi
+}
+
+# excerpt PATH FROM BYTES COUNT PATTERN prints the number of line FROM, which
+# stays negative unless COUNT is set, and BYTES of the lines from there on.
+excerpt() {
+	absolute "$1"
+	from=$2
+	if [ "$from" -lt 0 ] && [ -n "$4" ]; then
+		lines=$(grep -ac '' "$f")
+		from=$((lines + from < 0 ? 1 : lines + from + 1))
+	elif [ "$from" -lt 0 ]; then
+		from=$((-$(tail -n "${from#-}" "$f" | grep -ac '')))
+	fi
+	echo "$from"
+	[ "$from" -lt 0 ] && from=${from#-} || from=+$from
+	if [ -z "$5" ]; then
+		tail -n "$from" "$f" | head -c "$3"
+		return
+	fi
+	dialect=-E
+	echo | grep -P '' >/dev/null 2>&1 && dialect=-P
+	grep "$dialect" -e "$5" </dev/null
+	[ $? -le 1 ] || exit 1
+	tail -n "$from" "$f" | grep -an "$dialect" -e "$5" | cut -b 1-4000 | head -c "$3"
+}
+
+# save PATH BYTES MODE SUM STAGE replaces PATH by standard input, provided that
+# it still has the checksum SUM, if one is given.
+save() {
+	absolute "$1"
+	probe
+	resolve "$f"
+	[ ! -d "$p" ] || die 'Is a directory'
+	stage=${p%/*}/$5
+	if [ -e "$p" ]; then
+		[ -f "$p" ] || die 'it is not a regular file'
+		[ -w "$p" ] || { true >>"$p" && die 'Permission denied'; } || exit 1
+		[ -w "${p%/*}/" ] || stage=${TMPDIR:-/tmp}/$5
+	elif [ ! -d "${p%/*}/" ]; then
+		mkdir -p "${p%/*}" || exit 1
+	fi
+	trap 'rm -rf "$stage"' EXIT
+	trap 'exit 1' HUP INT TERM PIPE
+	mkdir -m 700 "$stage" && cat >"$stage/new" || exit 1
+	has_size "$stage/new" "$2"
+	[ -z "$4" ] || [ "$(checksum <"$p")" = "$4" ] || exit 96
+	if [ -e "$p" ]; then
+		replace "$stage/new" "$p" "$3"
+	else
+		{ [ -z "$3" ] || chmod "$3" "$stage/new"; } && mv -f "$stage/new" "$p" && echo created
+	fi
+}

@@ -1,0 +1,149 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pkg/sftp"
+
+	"github.com/sshmcp/sshmcp/sshpool/files/links"
+)
+
+// A localDisk reaches this machine's files through an os.Root at the place that
+// it last found, so that no link leads out of it.
+type localDisk struct {
+	root *os.Root
+	base string
+}
+
+// localPath makes a tool's argument absolute, and leaves ".." for the links to decide.
+func localPath(p string) (string, error) {
+	if err := checkPath(p); err != nil {
+		return "", err
+	}
+	p = filepath.ToSlash(p)
+	dir, err := os.Getwd()
+	switch {
+	case p == "~" || strings.HasPrefix(p, "~/"):
+		dir, err = os.UserHomeDir()
+		p = p[1:]
+	case filepath.IsAbs(p):
+		return p, nil
+	case dir == "/":
+		return "", fmt.Errorf("%s: sshmcp was started in /, so give an absolute local path", display(p))
+	}
+	return filepath.ToSlash(dir) + "/" + p, err
+}
+
+func (l *localDisk) find(p string) (place, error) {
+	p, info, err := links.Local.Resolve(p)
+	if err != nil {
+		return place{}, err
+	}
+	at := place{path: p, owner: owner{os.Getuid(), os.Getgid()}}
+	if info != nil {
+		at.entry = new(entryOf(portable(info)))
+	}
+	l.close()
+	for l.base = p; ; l.base = filepath.ToSlash(filepath.Dir(l.base)) {
+		if info, err := os.Stat(l.base); err == nil && info.IsDir() || len(filepath.Dir(l.base)) >= len(l.base) {
+			break
+		}
+	}
+	l.root, err = os.OpenRoot(l.base)
+	return at, err
+}
+
+func (l *localDisk) close() {
+	if l.root != nil {
+		_ = l.root.Close()
+	}
+}
+
+// name returns p as the root knows it, or a name that the root refuses.
+func (l *localDisk) name(p string) string {
+	name := strings.TrimPrefix(strings.TrimPrefix(p, l.base), "/")
+	switch {
+	case !links.Within(p, l.base):
+		return ".."
+	case name == "":
+		return "."
+	case runtime.GOOS == "windows":
+		// There a backslash, a colon or a final dot makes it the name of something else.
+		if strings.ContainsAny(name, `\:`) || strings.Contains(name+"/", "./") || strings.Contains(name+"/", " /") {
+			return ".."
+		}
+	}
+	return name
+}
+
+func (l *localDisk) explain(_ string, err error) error {
+	if errors.Is(err, syscall.ENOSPC) {
+		return errFull
+	}
+	return err
+}
+
+func (l *localDisk) list(_ context.Context, dir string) ([]fs.FileInfo, error) {
+	f, err := l.root.Open(l.name(dir))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	var infos []fs.FileInfo
+	for len(infos) <= maxEntries {
+		some, err := f.Readdir(4096)
+		for _, info := range some {
+			infos = append(infos, portable(info))
+		}
+		if errors.Is(err, io.EOF) {
+			return infos, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, errTooMany
+}
+
+func (l *localDisk) open(p string, flag int) (file, error) {
+	// A file that has become a pipe since it was listed must not block.
+	return l.root.OpenFile(l.name(p), flag|syscall.O_NONBLOCK, 0o600)
+}
+
+func (l *localDisk) mkdirPrivate(p string) error { return l.root.MkdirAll(l.name(p), 0o700) }
+
+func (l *localDisk) MkdirAll(p string) error {
+	if links.Within(l.base, p) {
+		return nil
+	}
+	return l.root.MkdirAll(l.name(p), 0o777)
+}
+
+func (l *localDisk) Lstat(p string) (fs.FileInfo, error)    { return l.root.Lstat(l.name(p)) }
+func (l *localDisk) Readlink(p string) (string, error)      { return l.root.Readlink(l.name(p)) }
+func (l *localDisk) Symlink(target, p string) error         { return l.root.Symlink(target, l.name(p)) }
+func (l *localDisk) Rename(from, to string) error           { return l.root.Rename(l.name(from), l.name(to)) }
+func (l *localDisk) Remove(p string) error                  { return l.root.Remove(l.name(p)) }
+func (l *localDisk) Chmod(p string, mode fs.FileMode) error { return l.root.Chmod(l.name(p), mode) }
+func (l *localDisk) Chown(p string, uid, gid int) error     { return l.root.Chown(l.name(p), uid, gid) }
+
+func (l *localDisk) Chtimes(p string, atime, mtime time.Time) error {
+	return l.root.Chtimes(l.name(p), atime, mtime)
+}
+
+// identity returns a file's owner and how many names it has, where that is known.
+func identity(info fs.FileInfo) (owner, uint64) {
+	if stat, ok := info.Sys().(*sftp.FileStat); ok {
+		return owner{int(stat.UID), int(stat.GID)}, 1
+	}
+	return localIdentity(info)
+}

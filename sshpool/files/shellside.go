@@ -1,0 +1,244 @@
+package files
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sshmcp/sshmcp/sshpool"
+)
+
+// blockSize is the unit in which worker.sh addresses the pieces of a file.
+const blockSize = 256 << 10
+
+// A shellSide is a host reached through its shell. It needs no SFTP, sees the
+// files that commands see, and does many things in one round trip.
+type shellSide struct {
+	remote *sshpool.Remote
+	gnu    bool // the tools keep fractions of a second
+	gzip   bool
+
+	listing sync.Mutex // guards dirs, and lets one listing run at a time
+	dirs    map[string]*listedDir
+}
+
+type listedDir struct {
+	entries []entry
+	err     error
+}
+
+func (s *shellSide) locate(ctx context.Context, p, inside string, ahead *prefetch) (place, error) {
+	s.dirs = map[string]*listedDir{}
+	script := call("locate", p, inside)
+	if ahead != nil {
+		script += ` && within "$p" ` + ahead.command()
+	}
+	var at place
+	var listed []entry
+	var malformed error
+	err := ask(ctx, s.remote, request{script: script, receive: func(r io.Reader) error {
+		reply := bufio.NewReader(io.LimitReader(r, maxListing))
+		if at, malformed = s.readPlace(reply); malformed == nil {
+			listed, malformed = readRecords(reply)
+		}
+		return malformed
+	}})
+	switch {
+	case isLinkError(err) || err != nil && at.path == "":
+		return place{}, err
+	case malformed != nil:
+		return place{}, malformed
+	case ahead != nil && at.entry != nil && at.entry.mode.IsDir():
+		s.remember(at.path, listed, ahead, err)
+	}
+	return at, nil
+}
+
+func (s *shellSide) readPlace(r *bufio.Reader) (place, error) {
+	var facts [5]string
+	for i := range facts {
+		var err error
+		if facts[i], err = readThrough(r, "\x00"); err != nil {
+			return place{}, err
+		}
+	}
+	s.gnu, s.gzip = facts[3] != "", facts[4] != ""
+	at := place{path: path.Clean(facts[0]), home: facts[1], coarse: !s.gnu}
+	if _, err := fmt.Sscanf(facts[2], "%d:%d", &at.owner.uid, &at.owner.gid); err != nil {
+		at.owner = nobody
+	}
+	entries, err := readRecords(r)
+	if len(entries) > 0 {
+		at.entry = &entries[0]
+	}
+	return at, err
+}
+
+func (p *prefetch) command() string {
+	if len(p.only) > 0 {
+		return call("list_only", words(p.only)...)
+	}
+	command := call("list -name", stagePrefix+"*")
+	for _, name := range p.except {
+		command += call(" -o -name", name)
+	}
+	return command
+}
+
+func words(names []string) []any {
+	all := make([]any, len(names))
+	for i, name := range names {
+		all[i] = name
+	}
+	return all
+}
+
+// remember files a tree's listing by directory. When find failed, each
+// complaint is laid on the directory that it names, or else on the root, so
+// that a partial listing is never taken for a whole one.
+func (s *shellSide) remember(root string, listed []entry, ahead *prefetch, failed error) {
+	top := &listedDir{}
+	s.dirs[root] = top
+	byName := map[string]*listedDir{".": top}
+	only := make(map[string]bool, len(ahead.only))
+	for _, name := range ahead.only {
+		only[name] = true
+	}
+	for _, e := range listed {
+		if e.name == "." {
+			continue
+		}
+		cut := strings.LastIndexByte(e.name, '/')
+		parent := byName[e.name[:max(cut, 0)]]
+		if parent == nil && len(only) > 0 {
+			continue // it lies behind a link
+		} else if parent == nil {
+			top.err = fmt.Errorf("%w at %.80q", errListing, e.name)
+			return
+		}
+		name := e.name
+		e.name = strings.Clone(name[cut+1:])
+		parent.entries = append(parent.entries, e)
+		if e.mode.IsDir() && (only[name] || len(only) == 0 && !slices.Contains(ahead.except, e.name) && !strings.HasPrefix(e.name, stagePrefix)) {
+			byName[name] = &listedDir{}
+			s.dirs[path.Join(root, name)] = byName[name]
+		}
+	}
+	script, ok := errors.AsType[scriptError](failed)
+	if !ok {
+		return
+	}
+	for line := range strings.SplitSeq(script.stderr, "\n") {
+		name := line[max(0, strings.Index(line, "./")):]
+		name = strings.TrimSuffix(name[:max(0, strings.LastIndex(name, ": "))], "'")
+		dir := byName[name]
+		if dir == nil {
+			dir = byName[name[:max(0, strings.LastIndexByte(name, '/'))]]
+		}
+		if dir == nil {
+			dir = top
+		}
+		dir.err = complaint(line)
+	}
+}
+
+func (s *shellSide) readDir(ctx context.Context, dir string, ahead *prefetch) ([]entry, error) {
+	s.listing.Lock()
+	defer s.listing.Unlock()
+	if s.dirs[dir] == nil {
+		ahead = &prefetch{except: ahead.except}
+		listed, err := s.records(ctx, call("within", dir)+" "+ahead.command())
+		if _, partial := errors.AsType[scriptError](err); err != nil && !partial {
+			return nil, err
+		}
+		s.remember(dir, listed, ahead, err)
+	}
+	listed := s.dirs[dir]
+	delete(s.dirs, dir)
+	return listed.entries, listed.err
+}
+
+func (s *shellSide) records(ctx context.Context, script string) (listed []entry, err error) {
+	var malformed error
+	err = ask(ctx, s.remote, request{script: script, receive: func(r io.Reader) error {
+		listed, malformed = readRecords(bufio.NewReader(io.LimitReader(r, maxListing)))
+		return malformed
+	}})
+	if malformed != nil && !isLinkError(err) {
+		return nil, malformed
+	}
+	return listed, err
+}
+
+func (s *shellSide) stat(ctx context.Context, paths []string) (map[string]entry, error) {
+	found := make(map[string]entry, len(paths))
+	if len(paths) == 0 {
+		return found, nil
+	}
+	dir, names := relative(paths)
+	script := call("cd", dir) + " || exit 0; "
+	for some := range slices.Chunk(names, maxArguments) {
+		script += call("describe", some...) + " -prune 2>/dev/null; "
+	}
+	listed, err := s.records(ctx, script+":")
+	for _, e := range listed {
+		found[path.Join(dir, e.name)] = e
+	}
+	return found, err
+}
+
+// maxArguments keeps a command line well within every system's limit.
+const maxArguments = 200
+
+// relative returns the directory that holds all the paths, and their names from
+// there. A shell reads a request a byte at a time, so short ones are faster.
+func relative(paths []string) (dir string, names []any) {
+	dir = path.Dir(paths[0])
+	for _, p := range paths {
+		for dir != path.Dir(dir) && !strings.HasPrefix(p, dir+"/") {
+			dir = path.Dir(dir)
+		}
+	}
+	for _, p := range paths {
+		names = append(names, "."+strings.TrimPrefix(p, strings.TrimSuffix(dir, "/")))
+	}
+	return dir, names
+}
+
+func (s *shellSide) read(ctx context.Context, p string, at span, use func(io.Reader) error) error {
+	script := call("cat", p)
+	if at.size >= 0 {
+		script = call("get", p, at.offset/blockSize, (at.size+blockSize-1)/blockSize)
+	}
+	return ask(ctx, s.remote, request{script: script, receive: use})
+}
+
+func (s *shellSide) write(ctx context.Context, p string, at span, r io.Reader) error {
+	script := call("put", p, at.offset/blockSize, at.size)
+	if at.size == 0 {
+		script = call("true >", p)
+	}
+	return ask(ctx, s.remote, request{script: script, input: func(w io.Writer) error {
+		return copyExactly(w, r, at.size)
+	}})
+}
+
+var buffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
+
+// copyExactly copies n bytes. A source that has fewer has changed since it was listed.
+func copyExactly(w io.Writer, r io.Reader, n int64) error {
+	buf := buffers.Get().(*[blockSize]byte)
+	defer buffers.Put(buf)
+	// Hiding a file's ReadFrom makes it use the buffer.
+	copied, err := io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(r, n), buf[:])
+	if err == nil && copied < n {
+		return errChanged
+	}
+	return err
+}
