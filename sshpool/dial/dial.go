@@ -7,7 +7,6 @@ package dial
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/sshmcp/sshmcp/sshpool/ask"
@@ -25,6 +24,7 @@ type Dialer struct {
 	knownHosts fileCache[[]knownLine]
 	appending  sync.Mutex // guards the ends of the known_hosts files
 	gates      sync.Map   // an address or a gateway to a channel of maxHandshakes places
+	beyondGo   sync.Map   // a host's key to why it needed OpenSSH, so that its server sees one failed handshake at most
 	approved   sync.Map   // each approval that is not in a known_hosts file
 }
 
@@ -51,6 +51,9 @@ func (d *Dialer) Dial(ctx context.Context, h *hosts.Host, opt Options) (*Client,
 		}
 	}
 	reason := h.NeedsOpenSSH
+	if learned, ok := d.beyondGo.Load(h.Key()); ok {
+		reason = learned.(string)
+	}
 	if reason == "" {
 		c, err := d.dialNatively(ctx, h, opt)
 		beyond, ok := err.(beyondGoError) //nolint:errorlint // a jump host's own is not meant
@@ -64,7 +67,11 @@ func (d *Dialer) Dial(ctx context.Context, h *hosts.Host, opt Options) (*Client,
 		return nil, err
 	}
 	defer a.end()
-	return a.startMaster(reason)
+	c, err := a.startMaster(reason)
+	if err == nil {
+		d.beyondGo.Store(h.Key(), reason)
+	}
+	return c, err
 }
 
 func (d *Dialer) dialNatively(ctx context.Context, h *hosts.Host, opt Options) (c *Client, err error) {
@@ -90,8 +97,7 @@ func (d *Dialer) dialNatively(ctx context.Context, h *hosts.Host, opt Options) (
 		return nil, err
 	}
 	defer a.end()
-	c, err = a.handshake(jump)
-	if _, ok := errors.AsType[beyondGoError](err); err != nil && !ok && ctx.Err() != nil {
+	if c, err = a.handshake(jump); err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return c, err

@@ -258,3 +258,18 @@ func TestOnlyPasswordsAreRemembered(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldSSHGetsNoRememberedSecret(t *testing.T) {
+	t.Parallel()
+	d := New(ask.New(testbed.WriteFile(t, t.TempDir()+"/askpass", "#!/bin/sh\nprintf x >>\"$0.count\"; cat \"$0.count\"", 0o700)), "")
+	for i, want := range []string{"x", "x", "xx"} {
+		a, err := d.begin(t.Context(), &hosts.Host{ConnectTimeout: time.Minute, OldSSH: i == 2})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := (&prompts{attempt: a}).reply(a.ctx, prompt{Text: "Enter passphrase for key '/k': "}); got != want {
+			t.Errorf("got %q, %v, want %q", got, err, want)
+		}
+		a.end()
+	}
+}

@@ -82,6 +82,8 @@ func (l *login) config() (*ssh.ClientConfig, error) {
 		AuthCallback:      l.next,
 		BannerCallback:    func(text string) error { l.banner = oneLine(text); return nil },
 	}
+	// Key exchanges go in ssh's order, in which the post-quantum and the quick ones lead.
+	slices.SortStableFunc(config.KeyExchanges, func(a, b string) int { return slices.Index(h.KeyExchanges, a) - slices.Index(h.KeyExchanges, b) })
 	// The ssh package would take an empty list to mean its defaults.
 	if min(len(config.Ciphers), len(config.KeyExchanges), len(config.MACs), len(config.HostKeyAlgorithms)) == 0 {
 		return nil, beyondGoError("the configured algorithms")

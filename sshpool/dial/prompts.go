@@ -114,7 +114,7 @@ func (p *prompts) serve(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// ssh puts "(user@host)" before a server's own prompts, so a server cannot imitate these.
+// Since 8.5, ssh puts "(user@host)" before a server's own prompts, so a server cannot imitate these.
 var (
 	hostKeyPrompt    = regexp.MustCompile(`(?s)^The authenticity of host '(\S+).*?\n(\S+) key fingerprint is:? (\S+?)\.?\r?\n`)
 	passphrasePrompt = regexp.MustCompile(`^Enter passphrase for (?:key )?['"]?(.*?)['"]?: *$`)
@@ -124,17 +124,20 @@ func (p *prompts) reply(ctx context.Context, q prompt) (answer string, err error
 	if m := hostKeyPrompt.FindStringSubmatch(q.Text); m != nil {
 		return p.vouch(m[1], m[2], m[3])
 	}
-	if m := passphrasePrompt.FindStringSubmatch(q.Text); m != nil {
-		defer p.pause()()
-		answer, err = p.remembered(ctx, passphraseQuestion(p.host.Name, m[1]))
-	} else if q.Kind == "confirm" || !strings.HasPrefix(q.Text, "(") && strings.Contains(q.Text, "(yes/no") {
-		defer p.pause()()
+	defer p.pause()()
+	switch m := passphrasePrompt.FindStringSubmatch(q.Text); {
+	case q.Kind == "confirm" || !strings.HasPrefix(q.Text, "(") && strings.Contains(q.Text, "(yes/no"):
 		var agreed bool
 		if agreed, err = p.person.Confirm(ctx, q.Text); err == nil && !agreed {
 			err = ask.ErrDeclined
 		}
 		answer = "yes"
-	} else {
+	case p.host.OldSSH: // any server on the way could ask for a remembered secret by imitating its prompt
+		p.markOneTime()
+		answer, err = p.person.Secret(ctx, ask.Question{Host: p.host.Name, Prompt: q.Text})
+	case m != nil:
+		answer, err = p.remembered(ctx, passphraseQuestion(p.host.Name, m[1]))
+	default:
 		answer, err = p.answer(ctx, strings.TrimSpace(q.Text), false)
 	}
 	if err != nil {
@@ -164,6 +167,9 @@ func (p *prompts) vouch(name, keyType, fingerprint string) (string, error) {
 	}
 	return "", &UnknownHostError{Host: hop, KeyType: keyType, Fingerprint: fingerprint, trust: func() error {
 		d.approved.Store(key, true)
+		if len(hop.UserKnownHosts) > 0 {
+			_ = appendLine(hop.UserKnownHosts[0], "") // ssh 9.2 would join its entry to an unfinished last line
+		}
 		return nil
 	}}
 }

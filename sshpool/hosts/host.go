@@ -54,6 +54,8 @@ type Host struct {
 
 	// NeedsOpenSSH names a setting that only OpenSSH can honour, if there is one.
 	NeedsOpenSSH string
+	// OldSSH says that the installed ssh predates 8.5, which renamed PubkeyAcceptedKeyTypes.
+	OldSSH bool
 
 	proxyJump string
 	key       string
@@ -96,6 +98,7 @@ func newHost(spec Spec, jumps string, set settings) *Host {
 		Methods:           loginMethods(set),
 		IdentitiesOnly:    set.on("identitiesonly"),
 		BatchMode:         set.on("batchmode"),
+		OldSSH:            set.on("pubkeyacceptedkeytypes"),
 		SetEnv:            set["setenv"],
 		SendEnv:           set["sendenv"],
 	}
