@@ -18,6 +18,7 @@ type attempt struct {
 	cancel       context.CancelCauseFunc
 	leaveAddress func()
 	leaveGateway func()
+	crowded      bool // many handshakes with this address are under way
 
 	mu        sync.Mutex // guards what follows
 	timer     *time.Timer
@@ -39,11 +40,11 @@ func (d *Dialer) begin(ctx context.Context, h *hosts.Host) (a *attempt, err erro
 		gateway = h.Jump.Address()
 	}
 	a = &attempt{Dialer: d, host: h, limit: h.ConnectTimeout, leaveGateway: func() {}}
-	if a.leaveAddress, err = d.enter(ctx, h.Address()+" via "+gateway); err != nil {
+	if a.leaveAddress, a.crowded, err = d.enter(ctx, h.Address()+" via "+gateway); err != nil {
 		return nil, err
 	}
 	if gateway != "" {
-		if a.leaveGateway, err = d.enter(ctx, gateway); err != nil {
+		if a.leaveGateway, _, err = d.enter(ctx, gateway); err != nil {
 			a.leaveAddress()
 			return nil, err
 		}
@@ -62,6 +63,19 @@ func (a *attempt) end() {
 	a.cancel(nil)
 	a.leaveGateway()
 	a.leaveAddress()
+}
+
+// linger keeps the place at the address until c answers a ping. sshd counts a connection as
+// starting for a moment after its login, and in a burst those moments add up past MaxStartups.
+func (a *attempt) linger(c *Client) {
+	leave := a.leaveAddress
+	a.leaveAddress = func() {}
+	limit := time.AfterFunc(2*time.Second, leave)
+	go func() {
+		_ = c.Ping() // returns when c closes, at the latest
+		limit.Stop()
+		leave()
+	}()
 }
 
 // allowLogin restarts the clock for the login, to which ssh does not apply a short ConnectTimeout.

@@ -100,17 +100,20 @@ func (d *Dialer) dialNatively(ctx context.Context, h *hosts.Host, opt Options) (
 	if c, err = a.handshake(jump); err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	if err == nil && a.crowded {
+		a.linger(c)
+	}
 	return c, err
 }
 
 // enter waits for a place at the named gate. The function that gives it up can be called twice.
-func (d *Dialer) enter(ctx context.Context, name string) (leave func(), err error) {
+func (d *Dialer) enter(ctx context.Context, name string) (leave func(), crowded bool, err error) {
 	value, _ := d.gates.LoadOrStore(name, make(chan struct{}, maxHandshakes))
 	gate := value.(chan struct{})
 	select {
 	case gate <- struct{}{}:
-		return sync.OnceFunc(func() { <-gate }), nil
+		return sync.OnceFunc(func() { <-gate }), len(gate) > maxHandshakes/2, nil
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return nil, false, context.Cause(ctx)
 	}
 }

@@ -273,3 +273,24 @@ func TestAnOldSSHGetsNoRememberedSecret(t *testing.T) {
 		a.end()
 	}
 }
+
+func TestABurstOfDialsFitsMaxStartups(t *testing.T) {
+	t.Parallel()
+	if testbed.ViaOpenSSH() {
+		t.Skip("too many processes")
+	}
+	d, h := setUp(t, testbed.Start(t, testbed.Options{}).Host)
+	var dials sync.WaitGroup
+	for range 200 {
+		dials.Go(func() {
+			c, err := d.Dial(t.Context(), h, Options{})
+			if err == nil {
+				err = errors.Join(c.Ping(), c.Close())
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	dials.Wait()
+}

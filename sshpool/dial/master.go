@@ -86,6 +86,9 @@ func (a *attempt) explainMaster(reason, stderr string) error {
 	switch {
 	case keyRefused.MatchString(stderr):
 		e := &HostKeyError{Host: h, Fingerprint: fingerprints.FindString(stderr), Cure: cure}
+		if at := strings.Index(stderr, "Offending "); at >= 0 {
+			said = oneLine(stderr[at:]) // without the long warning before it
+		}
 		e.Cause = fmt.Sprintf("OpenSSH refuses the host key %s (%s)", e.Fingerprint, said)
 		return e
 	case loginRefused.MatchString(stderr):
