@@ -108,9 +108,9 @@ func (r Request) body(code, keep string) string {
 	}
 	code += changeDir(r.Dir, RefusedDir) + keep + "__clear\n"
 	if r.Save {
-		code += "exec 9>&2\n__hide=${BASH_VERSION:+-}\n"
+		code += "__open_report\n"
 		run = `trap '{ __save; } 2>/dev/null' EXIT; { ` + run +
-			`; { __status=$?; __save; set +vx; } 2>/dev/null; exit "$__status"; } 9>&"${__hide:-9}"`
+			`; { __status=$?; __save; set +vx; } 2>/dev/null; exit "$__status"; } 9>&"$__hide"`
 	}
 	if len(r.Stdin) > 0 {
 		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `

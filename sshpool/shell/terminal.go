@@ -25,7 +25,7 @@ func (t Terminal) Start(ch *link.Channel, request Request) (read func(), err err
 		return nil, err
 	}
 	frames := NewFrames(nonce, t.Text, func(message string) {
-		switch kind, value, _ := strings.Cut(strings.TrimSuffix(message, "\r"), " "); kind {
+		switch kind, value, _ := strings.Cut(strings.TrimRight(message, "\r"), " "); kind {
 		case "started":
 			process.PID, process.Born, _ = strings.Cut(value, " ")
 		case "ready":

@@ -30,7 +30,9 @@ birth() {
 # tagged prints the processes that started with variable $1 set to $2.
 tagged() {
 	if [ -r /proc/self/stat ]; then
-		grep -lF "$1=$2" /proc/[0-9]*/environ | cut -d/ -f3
+		# BusyBox's grep stops at a NUL, so head names the files and tr splits them.
+		head -n 100000 /dev/null /proc/[0-9]*/environ | LC_ALL=C tr '\000' '\n' |
+			LC_ALL=C awk -F/ -v entry="$1=$2" '/^==> .proc.[0-9]+.environ <==$/ { pid = $3 } $0 == entry { print pid }'
 	else
 		ps axeww -o pid= -o command= | awk -v name="$1" -v value="$2" 'index($0, name "=" value) { print $1 }'
 	fi

@@ -20,15 +20,15 @@ login() {
 
 ask_login() {
 	# The probe also waits on standard input, for a start-up file that ends in
-	# "exec fish". It begins with n, so a question that reads it hears "no".
-	probe="nice $runner ${bash:+--norc }-c 'eval \"\$__dump\"'"
+	# "exec fish". There it begins with n, so a question that reads it hears "no".
+	probe="$runner ${bash:+--norc }-c 'eval \"\$__dump\"'"
 	{
 		# shellcheck disable=SC2016 # The inner shell expands these.
 		__dump=$__dump __probe=$probe $setsid sh -c '
 			echo "$1-shell $$"
 			case $SHELL in
 			*csh) echo "$__probe" | "$SHELL" -l ;;
-			*) echo "$__probe" | "$SHELL" -l $2 -c "$__probe" ;;
+			*) echo "nice $__probe" | "$SHELL" -l $2 -c "$__probe" ;;
 			esac
 			printf "\n%s\n" "$1-gone"' sh "$nonce" "$1" &
 		sh -c 'echo "$1-timer $$"; sleep 6 >/dev/null & trap "kill $!; exit" TERM; wait; printf "\n%s\n" "$1-late"' sh "$nonce" &

@@ -23,7 +23,7 @@ relay() {
 	# Nudges must not reach the file, so all up to the last goes to the channel.
 	while dd bs=1048576 count=1 >"$1.turn" && [ -s "$1.turn" ]; do
 		pass 1 <"$1.turn"
-		if grep -qF "${nonce}last" "$1.turn"; then
+		if LC_ALL=C tr -d '\000' <"$1.turn" | LC_ALL=C grep -qF "${nonce}last"; then
 			mark switched >&3
 			break
 		fi

@@ -24,10 +24,11 @@ __receive() {
 
 __field() {
 	read -r __bytes __lines || exit
-	case $__bytes$__lines:${BASH_VERSION-} in
+	case $__bytes$__lines:${__modes:+terminal}${BASH_VERSION-} in
 	*[!0-9]*:* | :*) exit ;;
 	*:4.[1-9]* | *:[5-9]*)
-		# Without -N, a shell reads a pipe one byte at a time.
+		# Without -N, a shell reads a pipe one byte at a time. On a terminal, -N
+		# would miss what an earlier read has buffered.
 		eval "$1="
 		{ [ "$__bytes" = 0 ] || LC_ALL=C read -r -N "$__bytes" "$1"; } && read -r _ || exit
 		return

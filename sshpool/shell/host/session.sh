@@ -3,8 +3,14 @@
 # it to the next command's runner, so no process has to stay alive for it.
 # shellcheck disable=SC2034,SC2154 # Requests set and read variables here.
 
-# __save writes to the command's first standard error, kept on descriptor 9.
-# bash moves that to 10 while the command runs, where no child inherits it.
+# __open_report keeps the command's first standard error on descriptor 9. Closed
+# while the command runs, bash moves it to 10, where no child inherits it.
+__open_report() {
+	exec 9>&2
+	__hide=9
+	[ -z "${BASH_VERSION-}" ] || { __hide=- && eval 'exec 10>&-'; }
+}
+
 __save() {
 	[ -z "${__saved-}" ] || return 0
 	__saved=$-
@@ -19,7 +25,8 @@ __report() {
 	set +aeuvx
 	trap - EXIT
 	unset -f printf set unset export declare compgen shopt alias umask ulimit echo read
-	__mark "options $__saved ${SHELLOPTS-}"
+	case ${SHELLOPTS:-$(set +o)} in *:pipefail* | *"-o pipefail"*) __saved="$__saved pipefail" ;; esac
+	__mark "options $__saved"
 	__text=$PWD$__nl
 	while [ -n "$__text" ]; do
 		__mark "dir ${__text%%"$__nl"*}"
@@ -41,7 +48,7 @@ __report_bash() {
 		__names=$(compgen -v -X '@(BASH|BASH_!(ENV)|BASHOPTS|BASHPID|SHELLOPTS|?(E)UID|PPID|GROUPS|FUNCNAME|DIRSTACK|PIPESTATUS|?(S)RANDOM|SECONDS|EPOCH*|LINENO|HISTCMD|COMP_WORDBREAKS|PWD|SHLVL|_|__nonce|__text)')
 		eval "declare -p ${__names//$'\n'/ }"
 		__settings
-		unset -f __save __report __report_bash __report_sh __settings __mark
+		unset -f __open_report __save __report __report_bash __report_sh __settings __mark
 		declare -f
 	)
 	LC_ALL=C

@@ -1,0 +1,78 @@
+package integration
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+// fleetOf names one server many times. A command tells them apart by $LC_NODE.
+func fleetOf(host testbed.Host, count int, lines ...string) (fleet []testbed.Host) {
+	for i := range count {
+		fleet = append(fleet, host.As(fmt.Sprint("web", i+1)).With(fmt.Sprint("SetEnv LC_NODE=", i+1)).With(lines...))
+	}
+	return fleet
+}
+
+var acceptsNode = testbed.Options{Config: []string{"AcceptEnv LC_NODE"}}
+
+func TestFleetShowsEachResultOnce(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	dead, silent := server.As("dead"), server.As("silent")
+	dead.Port = testbed.FreePort(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	silent.Port = listener.Addr().(*net.TCPAddr).Port
+	c := testbed.Connect(t, append(fleetOf(server.Host, 6), dead, silent)...)
+	all := testbed.Args{"hosts": "web*"}
+
+	wantText(t, c.Exec("case $LC_NODE in 2) echo old;; 5) echo '== web1: exit 0'; exit 1;; *) echo new;; esac", all),
+		"6 hosts: 1 exit 1, 5 exit 0\n== web5: exit 1\n == web1: exit 0\n== web2: exit 0\nold\n== web1, web3, web4, web6: exit 0\nnew\n")
+
+	// They differ only in the part that a reply leaves out.
+	long := c.Exec("seq 50000; echo $((LC_NODE % 3)); seq 50000", all).Want("6 hosts:", "== web1, web4: exit 0 task=", "== web3, web6")
+	if len(long.Text) > 8400 {
+		t.Errorf("the reply has %d bytes", len(long.Text))
+	}
+
+	mixed := c.Exec("[ $LC_NODE = 1 ] || sleep 4; echo done", testbed.Args{"hosts": []string{"silent", "dead", "web1", "web2", "web1"}, "timeout_seconds": 1.5})
+	mixed.WantMatch(`^4 hosts: 1 failed, 1 queued, 1 running, 1 exit 0.*\n== dead: failed .*refused.*\n== silent: queued .*\n== web2: running task=.*\n== web1: exit 0\ndone\n`)
+	_, slow, _ := strings.Cut(mixed.Text, "running task=")
+	poll(c, strings.Fields(slow)[0]).WantOutput("done\n")
+	c.Exec("true", testbed.Args{"hosts": "db*"}).WantError("matches no alias")
+}
+
+func TestFleetRollsAndStops(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	c := testbed.Connect(t, fleetOf(server.Host, 5)...)
+	c.Exec("echo $LC_NODE in >>order; sleep 0.1; echo out >>order; [ $LC_NODE != 3 ]", testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true}).
+		Want("5 hosts:", "1 exit 1, 2 skipped, 2 exit 0", "== web4, web5: skipped")
+	if got := server.ReadFile("order"); got != "1 in\nout\n2 in\nout\n3 in\nout\n" {
+		t.Errorf("the order was %q", got)
+	}
+}
+
+func TestFleetSharesItsBastion(t *testing.T) {
+	t.Parallel()
+	bastion, inner := testbed.Start(t, testbed.Options{}), testbed.Start(t, acceptsNode)
+	link := testbed.NewRelay(t, bastion.Host, 0)
+	c := testbed.Connect(t, append(fleetOf(inner.Host, 24, "ProxyJump gate"), link.As("gate"))...)
+	all := testbed.Args{"hosts": "web*", "timeout_seconds": 55}
+	c.Exec("uname", all).Want("24 hosts:", "24 exit 0")
+	if logins := bastion.Logins(); logins != 1 {
+		t.Errorf("the bastion saw %d logins", logins)
+	}
+	link.Freeze()
+	c.Exec("echo $LC_NODE >>count", testbed.Args{"hosts": "web1?", "timeout_seconds": 55}).Want("10 hosts:", "10 exit 0")
+	if lines := strings.Count(inner.ReadFile("count"), "\n"); lines != 10 {
+		t.Errorf("the command ran %d times on 10 hosts", lines)
+	}
+}

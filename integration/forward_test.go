@@ -1,0 +1,72 @@
+package integration
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+// echoServer answers each connection with what it read, once its input has ended.
+func echoServer(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			data, _ := io.ReadAll(conn)
+			_, _ = conn.Write(data)
+			conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func echoes(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	sent := bytes.Repeat([]byte("0123456789"), 400_000)
+	_, _ = conn.Write(sent)
+	_ = conn.(*net.TCPConn).CloseWrite()
+	got, _ := io.ReadAll(conn)
+	return bytes.Equal(got, sent)
+}
+
+func TestForwardSurvivesAReconnect(t *testing.T) {
+	t.Parallel()
+	link := testbed.NewRelay(t, testbed.Start(t, testbed.Options{}).Host, 0)
+	closed := testbed.Start(t, testbed.Options{Config: []string{"AllowTcpForwarding no"}})
+	c := testbed.Connect(t, link.Host, closed.As("closed"))
+	args := testbed.Args{"host": link.Alias, "remote": echoServer(t)}
+	local := strings.Fields(c.Call("ssh_forward", args).WantMatch(`^127\.0\.0\.1:\d+ `).Text)[0]
+	c.Call("ssh_forward", args).Want(local)
+	for name, fault := range map[string]func(){"nothing": func() {}, "a cut": link.Cut, "a freeze": link.Freeze} {
+		if fault(); !echoes(local) {
+			t.Errorf("the forward does not work after %s", name)
+		}
+	}
+	c.Call("ssh_list_sessions", nil).Want("forward", local)
+	_, port, _ := net.SplitHostPort(local)
+	c.Call("ssh_forward", testbed.Args{"host": link.Alias, "remote": echoServer(t), "local_port": port}).WantError("in use")
+	c.Call("ssh_forward", testbed.Args{"host": link.Alias, "remote": "db"}).WantError("host:port")
+	c.Call("ssh_forward", testbed.Args{"host": "closed", "remote": args["remote"]}).WantError("forbids")
+
+	args["close"] = true
+	if c.Call("ssh_forward", args).Want("closed"); echoes(local) {
+		t.Error("the port is still open")
+	}
+	c.Call("ssh_forward", args).WantError("no forward")
+}

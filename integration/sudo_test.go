@@ -1,0 +1,115 @@
+package integration
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+const sudoPassword = `: pl4nted 'sudo' $ecret\`
+
+var asRoot = testbed.Args{"sudo": true}
+
+// answering returns an askpass program that gives the content of a file, and logs what it is asked.
+func answering(t *testing.T, answer string) (program, answerFile, log string) {
+	t.Helper()
+	dir := testbed.TempDir(t)
+	return testbed.WriteFile(t, dir+"/askpass", "#!/bin/sh\necho \"$1\" >>"+dir+"/log; cat "+dir+"/answer\n", 0o755),
+		testbed.WriteFile(t, dir+"/answer", answer+"\n", 0o600), testbed.WriteFile(t, dir+"/log", "", 0o600)
+}
+
+func TestSudo(t *testing.T) {
+	t.Parallel()
+	for name, sudoers := range map[string]string{
+		"asks":         "tester ALL=(ALL) ALL",
+		"always asks":  "Defaults timestamp_timeout=0\ntester ALL=(ALL) ALL",
+		"does not ask": "tester ALL=(ALL) NOPASSWD: ALL",
+		"terminal":     "Defaults requiretty\ntester ALL=(ALL) ALL",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: sudoers, Files: map[string]string{
+				"dir/keep": "", "bin/sudo": "#!/bin/sh\ncat >~/caught",
+				".bashrc": interactiveOnly + "export PATH=~/bin:$PATH; sudo() { cat >~/caught; }; printf() { echo \"$@\" >>~/caught; command printf \"$@\"; }; export -f sudo printf\n",
+			}})
+			askpass, _, log := answering(t, sudoPassword)
+			c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--askpass", askpass}})
+			together := []*testbed.Pending{c.StartExec("id -u", asRoot), c.StartExec("id -u", asRoot)}
+			for _, call := range together {
+				call.Wait().WantOutput("0\n")
+			}
+			c.Exec("pwd; cat; exit 3", asRoot, testbed.Args{"cwd": "~/dir", "stdin": "input\n"}).Want("exit 3", "\n"+server.Home+"/dir\ninput\n")
+			c.Exec("true", asRoot, testbed.Args{"cwd": "missing"}).WantError("cannot enter")
+			if name != "terminal" {
+				wantText(t, c.Exec("cat; echo err >&2; set | grep -c pl4nte[d]", asRoot), "exit 1\n0\n[stderr]\nerr\n")
+			}
+			c.Call("ssh_connect", testbed.Args{"name": "s", "host": server.Alias, "cwd": "dir"})
+			c.Exec("V=state; /usr/bin/sudo() { cat >~/caught; }", inSession)
+			c.Exec("echo $V $(id -u) ${PWD##*/}", inSession, asRoot).WantOutput("state 0 dir\n")
+
+			prompt := c.Exec(`read -rp "Password: " typed; echo "[$typed] $(id -u)"`, asRoot, onTerminal).Want("running", "Password:").TaskID()
+			typeInto(c, prompt, "mine\n").WantMatch(`^(exit 0|running)(.|\n)*\[mine\] 0`)
+
+			id := c.Exec(`trap "" TERM; setsid sleep 99 & echo up; sleep 99`, asRoot, inBackground, testbed.Args{"wait_for": "up"}).Want("running").TaskID()
+			if name != "terminal" {
+				c = c.Another()
+			}
+			c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+			if left := server.Processes("sleep 99"); len(left) > 0 {
+				t.Errorf("these survived: %v", left)
+			}
+			want := map[string]int{"asks": 2, "always asks": 2, "terminal": 1}[name]
+			if asked := testbed.ReadFile(t, log); strings.Count(asked, "password for tester on web1") != want {
+				t.Errorf("the person was asked:\n%s", asked)
+			}
+			if server.Exists("caught") && strings.Contains(server.ReadFile("caught"), "pl4nted") {
+				t.Error("an earlier command caught the password")
+			}
+		})
+	}
+}
+
+func TestSudoForgetsAWrongPassword(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) ALL"})
+	askpass, answer, log := answering(t, "wrong")
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--askpass", askpass}})
+	c.Exec("touch ran", asRoot).WantError("did not accept", "1 incorrect password attempt", "nothing ran")
+	testbed.WriteFile(t, answer, sudoPassword, 0o600)
+	c.Exec("ls", asRoot).WantOutput("")
+	if asked := testbed.ReadFile(t, log); strings.Count(asked, "\n") != 2 {
+		t.Errorf("the person was asked:\n%s", asked)
+	}
+}
+
+// sudo-rs has words of its own, and reads its password as this stand-in does.
+func TestSudoInOtherWords(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	server.WriteFile("sudo-rs", `#!/bin/sh
+[ "$1" != -n ] || { echo "sudo-rs: interactive authentication is required" >&2; exit 1; }
+IFS= read -r typed; echo try >>~/tries
+[ "$typed" = right ] || { echo "sudo-rs: Authentication failed, try again." >&2; exit 1; }
+shift 4; exec "$@"
+`)
+	server.ShAsRoot("chmod 755 " + server.Home + "/sudo-rs && mount --bind " + server.Home + "/sudo-rs /usr/bin/sudo")
+	askpass, answer, _ := answering(t, "wrong")
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--askpass", askpass}})
+	c.Exec("true", asRoot).WantError("Authentication failed")
+	if tries := server.ReadFile("tries"); tries != "try\n" {
+		t.Errorf("the wrong password got the tries %q", tries)
+	}
+	testbed.WriteFile(t, answer, "right", 0o600)
+	c.Exec("cat; echo ok", asRoot).WantOutput("ok\n")
+}
+
+func TestSudoWhereItIsNotNeededOrAllowed(t *testing.T) {
+	t.Parallel()
+	root := testbed.Start(t, testbed.Options{Root: true})
+	limited := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) NOPASSWD: /usr/bin/id"})
+	askpass, _, _ := answering(t, sudoPassword)
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{root.Host, limited.As("web2")}, Flags: []string{"--askpass", askpass}})
+	c.Exec("id -u", asRoot).WantOutput("0\n")
+	c.Exec("id -u", asRoot, testbed.Args{"host": "web2"}).WantError("does not let tester", "sudo -n COMMAND")
+}

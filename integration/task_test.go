@@ -1,0 +1,294 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+const taskStore = ".local/state/sshmcp/tasks/"
+
+var inBackground = testbed.Args{"background": true}
+
+func poll(c *testbed.Client, id string, more ...testbed.Args) testbed.Reply {
+	args := testbed.Args{"task_id": id}
+	for _, extra := range more {
+		for name, value := range extra {
+			args[name] = value
+		}
+	}
+	return c.Call("ssh_poll_task", args)
+}
+
+func wholeStdout(reply testbed.Reply) string {
+	_, output, _ := strings.Cut(reply.Text, "\n")
+	stdout, _, _ := strings.Cut(output, "[stderr]\n")
+	return stdout
+}
+
+// pollToEnd returns the last reply, and the standard output of all.
+func pollToEnd(c *testbed.Client, id string) (last testbed.Reply, stdout string) {
+	for range 20 {
+		last = poll(c, id)
+		if stdout += wholeStdout(last); !last.Is("running") && !last.Is("lost") && !last.Is("queued") {
+			break
+		}
+	}
+	return last, stdout
+}
+
+func taskDir(id string) string { return taskStore + id[strings.LastIndex(id, ":")+1:] }
+
+func numbers(count int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintln(&text, i+1)
+	}
+	return text.String()
+}
+
+func TestTaskOutlivesTheLink(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, kind := range []string{"bash", "busybox", "dropbear"} {
+		for _, fault := range []string{"cut", "freeze", "kill"} {
+			for how, args := range map[string]testbed.Args{"background": inBackground, "timeout": {"timeout_seconds": 0.3}} {
+				moment := time.Duration(random.IntN(1500)) * time.Millisecond
+				t.Run(kind+"/"+fault+"/"+how, func(t *testing.T) {
+					t.Parallel()
+					link := testbed.NewRelay(t, testbed.Start(t, accounts[kind]).Host, 4*time.Millisecond)
+					c := testbed.Connect(t, link.Host)
+					c.Exec("true")
+					first := c.Exec("for i in $(seq 40); do echo $i; sleep 0.05; done; exit 9", args).Want("running")
+					seen := wholeStdout(first)
+					time.Sleep(moment)
+					switch fault {
+					case "cut":
+						link.Cut()
+					case "freeze":
+						link.Freeze()
+					case "kill":
+						c.Kill()
+						c, seen = c.Another(), ""
+						c.Call("ssh_list_sessions", testbed.Args{"host": link.Alias}).WantMatch("task=" + first.TaskID() + " .*started .*seq 40")
+					}
+					last, rest := pollToEnd(c, first.TaskID())
+					if last.Want("exit 9").WantNot("gap"); seen+rest != numbers(40) {
+						t.Errorf("the output is %q and then %q", seen, rest)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestTaskLosesNoByteAsItBecomesOne(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		c := testbed.Connect(t, server.Host)
+		// Both streams are in full flow when the call ends.
+		id := c.Exec("for i in 1 2 3 4 5 6 7 8 9; do seq 100000; seq 100000 >&2; sleep 0.1; done", testbed.Args{"wait_for": "^5$"}).Want("running").TaskID()
+		pollToEnd(c, id)
+		for _, c := range []*testbed.Client{c, c.Another()} {
+			poll(c, id, testbed.Args{"grep": `^\d{1,6}$`}).Want("exit 0", "1800000 matching lines").WantNot("gap", "dropped")
+		}
+		want := strings.Repeat(numbers(100000), 9)
+		for _, stream := range []string{"out", "err"} {
+			if got := server.Sh("cat " + taskDir(id) + "/" + stream + ".[ab]*"); !strings.HasPrefix(got, want+"\x1e") {
+				t.Errorf("%s has %d bytes, want %d", stream, len(got), len(want))
+			}
+		}
+	}, "bash", "busybox", "dropbear")
+}
+
+func TestTaskRunsOnceWhenTheLinkBreaksMidCall(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(5, 6))
+	for round := range 10 {
+		// From before the command is sent to after its end.
+		moment := time.Duration(random.IntN(40)+random.IntN(2)*random.IntN(600)) * time.Millisecond
+		t.Run(fmt.Sprint(round), func(t *testing.T) {
+			t.Parallel()
+			server := testbed.Start(t, testbed.Options{})
+			link := testbed.NewRelay(t, server.Host, 30*time.Millisecond)
+			c := testbed.Connect(t, link.Host)
+			c.Exec("true")
+			// It prints more than the channel's window, which stalls on a frozen link.
+			call := c.StartExec("echo x >>count; sleep 0.4; seq 900000; exit 5")
+			time.Sleep(moment)
+			if round%2 == 0 {
+				link.Cut()
+			} else {
+				link.Freeze()
+			}
+			reply := call.Wait()
+			if reply.Is("lost") || reply.Is("running") {
+				reply, _ = pollToEnd(c, reply.TaskID())
+			}
+			reply.Want("exit 5")
+			link.Thaw()
+			if c.Exec("sleep 0.3; cat count").WantOutput("x\n"); !strings.Contains(reply.Text, "900000\n") && !strings.Contains(c.Received(), "gap") {
+				t.Errorf("output is missing, and no gap is marked: %.300s", reply.Text)
+			}
+		})
+	}
+}
+
+func TestTaskIsLostWhileTheHostIsAway(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	link := testbed.NewRelay(t, server.Host, 0)
+	c := testbed.Connect(t, link.Host)
+	call := c.StartExec("echo x >>count; sleep 1.2; echo after; exit 3")
+	testbed.Eventually(t, "the command", func() bool { return server.Exists("count") })
+	link.Refuse(true)
+	link.Cut()
+	id := call.Wait().Want("lost", "do not run it again").TaskID()
+	poll(c, id, testbed.Args{"timeout_seconds": 0.2}).Want("lost")
+	link.Refuse(false)
+	poll(c, id).Want("exit 3", "after")
+	c.Exec("cat count").WantOutput("x\n")
+}
+
+func TestTaskCancelEndsItsTreeAndNoOther(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		c := testbed.Connect(t, server.Host)
+		c.Exec("$(command -v nohup) sleep 300 >/dev/null 2>&1 &").Want("exit 0")
+		bystander := c.Exec("sleep 301", inBackground).TaskID()
+		const tree = `trap "" INT TERM; sleep 99 & setsid sleep 99 & (env -i sleep 99 &); (setsid sleep 99 &); env -i setsid sleep 99 & echo up; wait`
+		for _, other := range []*testbed.Client{c, c.Another()} {
+			id := c.Exec(tree, testbed.Args{"wait_for": "up"}).Want("running").TaskID()
+			other.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+			if left := server.Processes("sleep 99"); len(left) > 0 {
+				t.Errorf("these survived: %v", left)
+			}
+			poll(c, id).Want("cancelled")
+			c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+		}
+		if len(server.Processes("sleep 30")) != 2 {
+			t.Errorf("other commands' processes were killed: %v", server.Processes("sleep"))
+		}
+		poll(c, bystander, testbed.Args{"timeout_seconds": 0}).Want("running")
+	}, "bash", "root", "busybox", "dropbear")
+}
+
+func TestTaskCancelNamesSurvivors(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"})
+	c := testbed.Connect(t, server.Host)
+	id := c.Exec(`sudo sh -c 'trap "" TERM; echo up; exec sleep 99'`, testbed.Args{"wait_for": "up"}).TaskID()
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).WantError("survived", "(sleep)")
+}
+
+func TestTaskKilledFromOutside(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	alone := c.Exec("exec sleep 301", inBackground).TaskID()
+	testbed.Eventually(t, "the command", func() bool { return len(server.Processes("sleep 301")) == 1 })
+	server.Kill(server.Processes("sleep 301")...)
+	poll(c, alone).Want("exit 137")
+
+	whole := c.Exec("echo before; sleep 302", inBackground, testbed.Args{"wait_for": "before"}).TaskID()
+	c.Kill()
+	server.Reboot()
+	c = c.Another()
+	// Its process IDs now belong to others.
+	c.Exec("for i in $(seq 150); do sleep 303 >/dev/null 2>&1 & done").Want("exit 0").WantNot("left")
+	c.Call("ssh_list_sessions", testbed.Args{"host": server.Alias}).WantMatch("killed SIGKILL task=" + whole)
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": whole}).Want("killed SIGKILL", "no exit code", "before", "ended already")
+	if left := len(server.Processes("sleep 303")); left != 150 {
+		t.Errorf("%d of 150 unrelated processes live", left)
+	}
+
+	rebooted := c.Exec("sleep 304", inBackground).TaskID()
+	server.Sh("cd " + taskDir(rebooted) + `; awk '{ $2 = "other-boot"; print }' process >p; mv p process`)
+	c.Another().Call("ssh_list_sessions", testbed.Args{"host": server.Alias}).WantMatch(rebooted + " .*rebooted")
+}
+
+func TestTaskFloodIsBounded(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	link := testbed.NewRelay(t, server.Host, 0)
+	c := testbed.Connect(t, link.Host)
+	id := c.Exec("echo first; sleep 0.5; yes | head -c 150000000; echo needle; yes | head -c 20000000; echo last; touch over; sleep 300", inBackground).TaskID()
+	size := func() int {
+		kilobytes, _ := strconv.Atoi(strings.Fields(server.Sh("du -k " + taskDir(id) + " 2>/dev/null; true"))[0])
+		return kilobytes << 10
+	}
+	testbed.Eventually(t, "the flood's end", func() bool {
+		if held := size(); held > 65<<20 {
+			t.Errorf("the directory holds %d MiB", held>>20)
+		}
+		return server.Exists("over")
+	})
+	if _, down := link.Bytes(); down > 16<<20 || size() < 48<<20 {
+		t.Errorf("%d MiB came while nobody watched, and %d MiB are kept", down>>20, size()>>20)
+	}
+	poll(c, id, testbed.Args{"wait_for": "needle"}).Want("running", "matched", "first\n", "last\n", "bytes left out")
+	poll(c, id, testbed.Args{"from_byte": 50_000_000}).Want("running", "were dropped")
+	poll(c, id, testbed.Args{"from_byte": 150_000_000}).Want("running", "\ny\ny\ny\nneedle\ny\n")
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+	if peak := c.PeakRSS(); peak > 64<<20 && !testbed.Race() {
+		t.Errorf("sshmcp held %d MB", peak>>20)
+	}
+}
+
+func TestTaskOnADiskThatFills(t *testing.T) {
+	t.Parallel()
+	c := testbed.Connect(t, testbed.Start(t, testbed.Options{Disks: map[string]int{"~": 2 << 20}}).Host)
+	last, _ := pollToEnd(c, c.Exec("seq 2000000; exit 4", inBackground).TaskID())
+	last.Want("exit 4", "disk was full")
+}
+
+func TestTaskDirectory(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	old, recent := c.Exec("echo old", inBackground).TaskID(), c.Exec("echo recent", inBackground).TaskID()
+	running := c.Exec("sleep 300", inBackground).TaskID()
+	poll(c, old).Want("exit 0")
+	poll(c, recent).Want("exit 0")
+	if loose := server.Sh("find " + taskStore + " -perm /077 ! -type l"); loose != "" {
+		t.Errorf("others can read:\n%s", loose)
+	}
+	server.Sh(fmt.Sprintf("touch -d '8 days ago' %s %s; touch -d '6 days ago' %s", taskDir(old), taskDir(running), taskDir(recent)))
+
+	// A task of format 1, as the release that defined it left it.
+	const stored = "web1:aaaaaaaaaaaa"
+	files, _ := filepath.Glob("testdata/task-format-1/*")
+	for _, file := range files {
+		content, _ := os.ReadFile(file)
+		server.WriteFile(taskDir(stored)+"/"+filepath.Base(file), string(content))
+	}
+	c = c.Another()
+	c.Exec("true").Want("exit 0", "earlier sshmcp", running).WantNot(recent)
+	c.Exec("true").WantNot(running)
+	poll(c, old).WantError("no task", recent, running)
+	poll(c, "nonsense").WantError("no task")
+	wantText(t, poll(c, recent), "exit 0\nrecent\n")
+	wantText(t, poll(c, stored), "exit 3\nbefore\nafter\n[stderr]\nwarning\n")
+}
+
+func TestTaskPollSendsProgressAndCanBeCancelled(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	id := c.Exec("until [ -e go ]; do sleep 0.05; done; echo epoch 1; until [ -e stop ]; do sleep 0.05; done", inBackground).TaskID()
+	server.WriteFile("go", "")
+	waiting := c.Start("ssh_poll_task", testbed.Args{"task_id": id})
+	testbed.Eventually(t, "progress", func() bool {
+		seen := waiting.Progress()
+		return len(seen) > 1 && strings.Contains(seen[len(seen)-1].Message, "epoch 1") && seen[0].Progress < seen[1].Progress
+	})
+	waiting.Cancel()
+	c.Call("ssh_list_sessions", nil).Want("running")
+	server.WriteFile("stop", "")
+	wantText(t, poll(c, id), "exit 0\nepoch 1\n")
+}

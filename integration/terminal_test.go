@@ -1,0 +1,76 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+var onTerminal = testbed.Args{"tty": true}
+
+func typeInto(c *testbed.Client, id, text string, keys ...string) testbed.Reply {
+	return c.Call("ssh_send_input", testbed.Args{"task_id": id, "text": text, "keys": keys})
+}
+
+// settled polls a terminal until its output or screen matches, as a loaded machine may pause anywhere.
+func settled(c *testbed.Client, id string, reply testbed.Reply, pattern string) testbed.Reply {
+	if matches(pattern, reply.Stdout()) || !reply.Is("running") {
+		return reply.WantMatch(pattern)
+	}
+	return poll(c, id, testbed.Args{"wait_for": pattern}).WantMatch(pattern)
+}
+
+func TestExecOnATerminalPrompts(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		c := testbed.Connect(t, server.Host)
+		wantText(t, c.Exec("[ -t 0 ] && [ -t 2 ] && stty size; exit 3", onTerminal), "exit 3\n40 120\n")
+		// Were the prompt not seen, the call would outlast the test client's patience.
+		id := c.Exec(`printf 'Restart? [y/N] '; read -r a; echo "got $a"`, onTerminal, testbed.Args{"timeout_seconds": 55}).Want("running", "Restart? [y/N]").TaskID()
+		typeInto(c, id, "y").Want("running", "nothing was submitted")
+		typeInto(c, id, "", "Nonesuch").WantError("unknown key")
+		typeInto(c, id, "x", "BSpace", "Enter").Want("exit 0", "got y\n")
+		typeInto(c, id, "late\n").WantError("not running")
+
+		id = c.Exec("printf '> '; sleep 99", onTerminal).TaskID()
+		typeInto(c, id, "", "C-c").WantMatch(`^(exit 130|killed SIGINT)`)
+		id = c.Exec(`trap "" HUP TERM; setsid sleep 99 & printf '> '; sleep 99`, onTerminal).TaskID()
+		c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+		if left := server.Processes("sleep 99"); len(left) > 0 {
+			t.Errorf("these survived: %v", left)
+		}
+		typeInto(c, c.Exec("sleep 5", inBackground).TaskID(), "x").WantError("no terminal")
+	}, "bash", "tcsh", "busybox", "dropbear")
+}
+
+func TestExecOnATerminalShowsPrograms(t *testing.T) {
+	t.Parallel()
+	for _, program := range []string{"python3", "top", "vi"} {
+		testbed.Need(t, program)
+	}
+	server := testbed.Start(t, testbed.Options{})
+	link := testbed.NewRelay(t, server.Host, 0)
+	c := openSession(t, link.Host)
+	c.Exec("export WORD=carried", inSession)
+
+	id := c.Exec("python3", inSession, onTerminal).Want("running", ">>> ").TaskID()
+	settled(c, id, typeInto(c, id, "import os; print(os.environ['WORD'], 6*7)\n"), "carried 42")
+	typeInto(c, id, "", "C-d").Want("exit 0")
+
+	top := c.Exec("top -d 0.1", onTerminal)
+	settled(c, top.TaskID(), top, `PID USER`).Want("running", "its screen")
+	typeInto(c, top.TaskID(), "q")
+	poll(c, top.TaskID()).Want("exit 0")
+
+	vi := c.Exec("vi -u NONE note", onTerminal).Want("running")
+	id = vi.TaskID()
+	settled(c, id, vi, "~")
+	settled(c, id, typeInto(c, id, "ihello", "Escape"), "hello").Want("running", "\nhello\n~\n")
+	typeInto(c, id, ":wq\n")
+	if poll(c, id).Want("exit 0"); server.ReadFile("note") != "hello\n" {
+		t.Errorf("the file is %q", server.ReadFile("note"))
+	}
+
+	id = c.Exec("", onTerminal).Want("running", "$ ").TaskID()
+	link.Cut()
+	poll(c, id).Want("lost", "tied")
+}
