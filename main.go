@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/sshmcp/sshmcp/dashboard"
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/ask"
 	"github.com/sshmcp/sshmcp/sshpool/dial"
@@ -28,6 +28,7 @@ type commandLine struct {
 	flags
 
 	Stdio stdioCommand `cmd:"" default:"1" hidden:""`
+	Serve serveCommand `cmd:"" help:"Speak MCP over Streamable HTTP, with the dashboard."`
 	Check checkCommand `cmd:"" help:"Connect to a host, and say what works or what failed."`
 	Setup setupCommand `cmd:"" help:"Print the entry or command that adds sshmcp to a client."`
 }
@@ -59,8 +60,9 @@ func main() {
 
 // app is the parts of a running sshmcp, wired together.
 type app struct {
-	pool  *sshpool.Pool
-	tools *tools.Server
+	pool      *sshpool.Pool
+	tools     *tools.Server
+	dashboard *dashboard.Server
 }
 
 func (f *flags) newPool(person *ask.Person) *sshpool.Pool {
@@ -69,17 +71,20 @@ func (f *flags) newPool(person *ask.Person) *sshpool.Pool {
 
 func (f *flags) newApp() *app {
 	pool := f.newPool(ask.New(f.Askpass))
-	return &app{pool: pool, tools: tools.New(pool, tools.Options{
+	board := dashboard.New(pool, version, defaultAddr())
+	return &app{pool: pool, dashboard: board, tools: tools.New(pool, tools.Options{
 		Version: version, MaxWait: f.MaxWait, MaxOutput: f.MaxOutput, Audit: f.auditLog(),
 		Limits:    policy.Limits{Allow: f.AllowHost, ReadOnly: f.ReadOnlyHost, Confirm: f.ConfirmHost},
 		LocalDirs: f.LocalDir, OwnFiles: []string{stateDir(), string(f.auditLog())},
-		Dashboard: func(string) (string, error) { return "", errors.New("this build has no dashboard") },
+		Dashboard: board.URL,
 	})}
 }
 
+// close ends the pool first: closing an HTTP connection would cancel its command.
 func (a *app) close() {
-	a.pool.Close()
 	a.tools.Close()
+	a.pool.Close()
+	a.dashboard.Close()
 }
 
 type stdioCommand struct{}
@@ -87,5 +92,10 @@ type stdioCommand struct{}
 func (stdioCommand) Run(ctx context.Context, f *flags) error {
 	a := f.newApp()
 	defer a.close()
+	if f.Dashboard {
+		if _, err := a.dashboard.URL(""); err != nil {
+			slog.Warn("the dashboard cannot start", "error", err)
+		}
+	}
 	return stdio.Serve(ctx, a.tools.MCP, os.Stdin, os.Stdout)
 }
