@@ -82,8 +82,8 @@ func (f *flags) newApp() *app {
 
 // close ends the pool first: closing an HTTP connection would cancel its command.
 func (a *app) close() {
-	a.tools.Close()
 	a.pool.Close()
+	a.tools.Close()
 	a.dashboard.Close()
 }
 

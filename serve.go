@@ -34,8 +34,8 @@ func (c serveCommand) Run(ctx context.Context, f *flags) error {
 	_ = os.Unsetenv("SSHMCP_BEARER")
 
 	a := f.newApp()
-	endpoint := a.tools.HTTP()
-	defer endpoint.Shutdown(ctx) //nolint:errcheck // It has no listener of its own, which is all that can fail.
+	endpoint := a.tools.Endpoint()
+	defer endpoint.Close()
 	defer a.close()
 	page, err := a.dashboard.Serve(addr, endpoint, bearer)
 	if err != nil {

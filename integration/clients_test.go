@@ -2,6 +2,8 @@ package integration
 
 import (
 	"encoding/json"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -55,17 +57,26 @@ func TestInspectorFindsNoFaultInTheToolList(t *testing.T) {
 // The official suite's other scenarios need fixture tools, prompts or resources.
 func TestConformanceScenarios(t *testing.T) {
 	t.Parallel()
+	if runNode(t, nil, "--print", "parseInt(process.versions.node) >= 22") != "true\n" {
+		testbed.Skip(t, "Node 22 or later")
+	}
 	c := testbed.Launch(t, testbed.Config{HTTP: true})
 	target, _ := url.Parse(c.URL)
 	// The suite cannot send a token. The proxy adds it, and leaves Host and Origin alone.
-	proxy := httptest.NewServer(&httputil.ReverseProxy{
+	forward := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.Out.Host = r.In.Host
 			r.Out.Header.Set("Authorization", "Bearer "+c.Bearer)
 		},
 		Transport: &http.Transport{DisableKeepAlives: true},
-	})
+		ErrorLog:  log.New(io.Discard, "", 0),
+	}
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise a quick reply closes the request's body while it is still being forwarded.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		forward.ServeHTTP(w, r)
+	}))
 	defer proxy.Close()
 
 	allPassed := regexp.MustCompile(`Passed: [1-9]\d*/\d+, 0 failed, 0 warnings`)

@@ -17,9 +17,9 @@ import (
 // of env, and returns its output. It fails the test if Node does.
 func runNode(t *testing.T, env []string, args ...string) string {
 	t.Helper()
-	node := testbed.Need(t, "node")
-	if _, err := os.Stat("../node_modules"); err != nil {
-		testbed.Skip(t, `the packages that "npm ci" installs`)
+	node, err := exec.LookPath("node")
+	if _, missing := os.Stat("../node_modules"); err != nil || missing != nil {
+		testbed.Skip(t, `Node, and the packages that "npm ci" installs`)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()

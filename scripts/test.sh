@@ -7,7 +7,10 @@ cd "$(dirname "$0")/.."
 . scripts/install.sh
 
 debian gcc ssh:openssh-client sshd:openssh-server dropbear:dropbear-bin busybox zsh fish tcsh rsync sudo \
-	chromium ps:procps vi:vim-tiny less git venv:python3-venv node:nodejs npm
+	chromium ps:procps vi:vim-tiny less git venv:python3-venv
+# The conformance suite needs a newer Node than Debian's.
+conda node nodejs=24 || debian node:nodejs npm
+if has npm; then npm ci --no-audit --no-fund >&2; fi
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT

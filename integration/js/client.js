@@ -35,8 +35,9 @@ assert.match(await exec("echo out; echo err >&2; exit 3"), /^exit 3.*\nout\n\[st
 assert.match(await call("ssh_exec", { host: "web1", commando: "true" }), /^error: .*commando/);
 
 const name = `${library}-${era}-${process.pid}`;
-await call("ssh_write_file", { host: "web1", path: name, content: "grüße\n" });
-assert.match(await call("ssh_read_file", { host: "web1", path: name }), /grüße/);
+await call("ssh_connect", { name, host: "web1" });
+await call("ssh_exec", { session: name, command: "word=grüße" });
+assert.match(await call("ssh_exec", { session: name, command: "echo $word" }), /^exit 0.*\ngrüße/);
 
 const abort = new AbortController();
 const cancelled = assert.rejects(exec(`echo $$ >${name}.pid; sleep 603`, { signal: abort.signal }));

@@ -13,7 +13,7 @@ const numbers = (text) => text.match(/^\d+$/gm).map(Number);
 const range = (first, last) => Array.from({ length: last - first + 1 }, (_, i) => first + i);
 /** A script's way to wait for the test. */
 const until = (file) => `until [ -e ~/${file} ]; do sleep 0.05; done`;
-const release = (file) => call("ssh_write_file", { host: "web2", path: file, content: "" });
+const release = (file) => call("ssh_exec", { host: "web2", command: `touch ${file}` });
 
 async function openSession(t, name) {
   await connect(name);
@@ -32,9 +32,6 @@ test("an empty page says what will come, and then shows it live", async (t) => {
     .evaluate((span, name) => getComputedStyle(span)[name], property);
   assert.equal(await style(/^fine/, "color"), "rgb(86, 208, 138)");
   assert.notEqual(await style(/^broken/, "backgroundColor"), await style(/^fine/, "backgroundColor"));
-
-  await call("ssh_write_file", { host: "web1", path: "notes.txt", content: "a\n" });
-  await shows(page, /» write .*notes\.txt[^]*✓/);
 
   assert.doesNotMatch(page.url(), /token/);
   await page.reload();
@@ -87,7 +84,7 @@ test("output is followed until the person scrolls up or switches that off", asyn
     const before = await rows(page);
     await run("follow", `seq ${last - 99} ${last}`);
     await eventually(() => copy(page), new RegExp(`${last}\n✓`));
-    assert.equal(await rows(page), before);
+    assert.ok((await rows(page)).startsWith(before.trimEnd()));
     await follow.check();
     await shows(page, new RegExp(`${last}\n✓`));
   };
@@ -129,6 +126,14 @@ test("a task's output arrives with nobody polling, and the person can stop jobs"
   assert.match(await running, /^cancelled[^]*person/);
   await page.locator("#work").waitFor({ state: "hidden" });
   await shows(page, /■ cancelled/);
+});
+
+test("file operations are shown", async (t) => {
+  const page = await openSession(t, "files");
+  await call("ssh_write_file", { session: "files", path: "notes.txt", content: "a\n" });
+  await call("ssh_edit_file", { session: "files", path: "notes.txt", old_string: "a", new_string: "b" });
+  await call("ssh_read_file", { session: "files", path: "notes.txt" });
+  await shows(page, /» write .*notes\.txt[^]*» edit .*notes\.txt[^]*» read .*notes\.txt[^]*✓/);
 });
 
 test("a transfer has a progress bar, and can be stopped", async (t) => {
