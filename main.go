@@ -11,12 +11,14 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"golang.org/x/term"
 
 	"github.com/sshmcp/sshmcp/dashboard"
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/ask"
 	"github.com/sshmcp/sshmcp/sshpool/dial"
 	"github.com/sshmcp/sshmcp/tools"
+	"github.com/sshmcp/sshmcp/tools/demo"
 	"github.com/sshmcp/sshmcp/tools/policy"
 	"github.com/sshmcp/sshmcp/tools/stdio"
 )
@@ -29,6 +31,7 @@ type commandLine struct {
 
 	Stdio stdioCommand `cmd:"" default:"1" hidden:""`
 	Serve serveCommand `cmd:"" help:"Speak MCP over Streamable HTTP, with the dashboard."`
+	Demo  demoCommand  `cmd:"" help:"Take a tour of the tools, on an embedded SSH server. Needs no host, keys or config."`
 	Check checkCommand `cmd:"" help:"Connect to a host, and say what works or what failed."`
 	Setup setupCommand `cmd:"" help:"Print the entry or command that adds sshmcp to a client."`
 }
@@ -98,4 +101,10 @@ func (stdioCommand) Run(ctx context.Context, f *flags) error {
 		}
 	}
 	return stdio.Serve(ctx, a.tools.MCP, os.Stdin, os.Stdout)
+}
+
+type demoCommand struct{}
+
+func (demoCommand) Run(ctx context.Context) error {
+	return demo.Run(ctx, os.Stdout, term.IsTerminal(int(os.Stdout.Fd())))
 }

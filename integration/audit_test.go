@@ -52,7 +52,7 @@ func TestAuditRecordsActionsAndRefusals(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %s %s@%s %v %.17s", entry.Event, entry.Tool, entry.User, entry.Host, entry.Paths, entry.Outcome))
 	}
 	want := strings.ReplaceAll(`start ssh_exec USER@web1 [] |end ssh_exec USER@web1 [] exit 3|refused ssh_exec @prod [] prod is read-only|`+
-		`start ssh_write_file USER@web1 [note] |end ssh_write_file USER@web1 [] ok|start ssh_edit_file USER@web1 [note] |end ssh_edit_file USER@web1 [] error`, "USER", server.User)
+		`start ssh_write_file USER@web1 [note] |end ssh_write_file USER@web1 [] done created note|start ssh_edit_file USER@web1 [note] |end ssh_edit_file USER@web1 [] error`, "USER", server.User)
 	if strings.Join(got, "|") != want {
 		t.Errorf("the log has\n%s", strings.Join(got, "\n"))
 	}

@@ -85,7 +85,7 @@ func TestLimitsHoldForEveryTool(t *testing.T) {
 
 			// No other name reaches the machine, not even to read.
 			address := fmt.Sprintf("%s@%s", prod.User, prod.Addr())
-			others := map[string][]any{"host": {address, "Prod", "prod."}, "hosts": {address}, "task_id": {strings.Replace(task, "prod", address, 1)}}
+			others := map[string][]any{"host": {address, "Prod", "prod."}, "hosts": {address}, "task_id": {address + ":aaaaaaaaaaaa"}}
 			for tool, calls := range callsOn(t, c, others) {
 				for _, args := range calls {
 					c.Call(tool, args).WantError("not allowed")
