@@ -18,6 +18,7 @@
 //	 "sessions":  [{"name", "host", "port", "user", "status", "connected_at"}],
 //	 "hosts":     [{"name", "host", "port", "user", "status"}],
 //	 "jobs":      [{"id", "entry", "kind", "title", "state", "started", "done", "total"}],
+//	 "activity":  {ENTRY: JOBS_ENDED},
 //	 "questions": [{"id", "host", "prompt", "echo"}]}
 //
 // Only unfinished jobs are listed. The socket takes these requests, and answers one

@@ -37,13 +37,14 @@ type entry struct {
 	feed    *history.Feed
 	removed chan struct{}
 	used    time.Time
+	ended   int // how many of its jobs have
 }
 
 // entries turns the pool's events into history.
 type entries struct {
 	history *history.History
 
-	mu     sync.Mutex // guards the fields below, and the host and used of each entry
+	mu     sync.Mutex // guards the fields below, and the host, used and ended of each entry
 	byKey  map[key]*entry
 	labels map[*sshpool.Job]*history.Label // of the jobs that have not ended
 	change chan struct{}                   // made for viewers who wait, closed by the next change
@@ -76,18 +77,19 @@ func (es *entries) observe(event sshpool.Event) {
 
 // add puts a job's title before its first record, whichever event comes first.
 func (es *entries) add(job *sshpool.Job, record history.Record) {
-	feed := es.open(keyOf(job), job.Host).feed
+	e := es.open(keyOf(job), job.Host)
 	es.mu.Lock()
 	defer es.mu.Unlock()
 	if record.Job = es.labels[job]; record.Job == nil {
 		record.Job = &history.Label{ID: job.ID, Kind: job.Kind.String(), Title: brief(job.Title), Started: time.Now()}
 		es.labels[job] = record.Job
-		feed.Add(history.Record{Job: record.Job, Type: history.Start, Data: line(job.Title)})
+		e.feed.Add(history.Record{Job: record.Job, Type: history.Start, Data: line(job.Title)})
 	}
 	if record.Type == history.End {
 		delete(es.labels, job)
+		e.ended++
 	}
-	feed.Add(record)
+	e.feed.Add(record)
 }
 
 // open returns an entry, making it if need be.
@@ -123,6 +125,17 @@ func (es *entries) hosts() map[string]*hosts.Host {
 		}
 	}
 	return found
+}
+
+// activity returns how many jobs have ended in each entry, by key.
+func (es *entries) activity() map[string]int {
+	es.mu.Lock()
+	defer es.mu.Unlock()
+	counts := make(map[string]int, len(es.byKey))
+	for k, e := range es.byKey {
+		counts[k.String()] = e.ended
+	}
+	return counts
 }
 
 func (es *entries) remove(k key) {

@@ -23,6 +23,7 @@ type stateMessage struct {
 	Sessions  []entryState    `json:"sessions"`
 	Hosts     []entryState    `json:"hosts"`
 	Jobs      []jobState      `json:"jobs"`
+	Activity  map[string]int  `json:"activity"`
 	Questions []questionState `json:"questions"`
 }
 
@@ -62,7 +63,10 @@ func (s *Server) sendState(ctx context.Context, conn *websocket.Conn) error {
 	for {
 		changed := s.entries.changed()
 		questions, asked := s.pool.Person.Open()
-		state := stateMessage{"state", s.entries.history.Lines(), s.sessions(), s.hosts(), s.jobs(), forDashboard(questions)}
+		state := stateMessage{
+			Type: "state", History: s.entries.history.Lines(), Sessions: s.sessions(), Hosts: s.hosts(),
+			Jobs: s.jobs(), Activity: s.entries.activity(), Questions: forDashboard(questions),
+		}
 		if !reflect.DeepEqual(state, sent) {
 			if err := send(ctx, conn, state); err != nil {
 				return err

@@ -9,11 +9,10 @@ import { address, elapsed, entryPath, size, visible } from "./format.js";
 /**
  * @param {"session" | "host"} kind
  * @param {Entry[]} entries
- * @param {Job[]} jobs
- * @param {string | undefined} selected an entry's key
+ * @param {{jobs: Job[], selected?: string, unseen: (key: string) => boolean}} view
  * @param {Send} send
  */
-export function showEntries(kind, entries, jobs, selected, send) {
+export function showEntries(kind, entries, { jobs, selected, unseen }, send) {
   const list = find(`#${kind}s`);
   find(`section:has(#${kind}s)`).hidden = entries.length === 0;
   syncRows(list, "#entry", new Map(entries.map((entry) => [entry.name, entry])), (row, entry) => {
@@ -28,9 +27,9 @@ export function showEntries(kind, entries, jobs, selected, send) {
 
     const count = jobs.filter((job) => job.entry === key).length;
     const busy = find(".busy", row);
-    busy.hidden = count === 0;
-    busy.title = `${count} in progress`;
-    setText(busy, String(count));
+    busy.hidden = count === 0 && !unseen(key);
+    busy.title = count ? `${count} in progress` : "Something ran since you last looked";
+    setText(busy, count ? String(count) : "");
 
     const remove = find(".remove", row);
     remove.hidden = entry.status !== "disconnected" || count > 0;

@@ -24,6 +24,8 @@ const historyInput = find("#history");
 const stopping = new Set();
 /** @type {Map<string, boolean>} whether each job has settled */
 let settled = new Map();
+/** @type {State["activity"] | undefined} each entry's activity when it was last in view */
+let seen;
 
 /** @type {State | undefined} */
 let state;
@@ -106,8 +108,12 @@ function render() {
   selected = key;
 
   const jobs = state.jobs.filter((job) => settled.get(job.id) && (!alone || job.entry === alone));
-  showEntries("session", state.sessions, jobs, selected, send);
-  showEntries("host", state.hosts, jobs, selected, send);
+  const { activity } = state;
+  seen ??= { ...activity };
+  if (key) seen[key] = activity[key];
+  const view = { jobs, selected, unseen: (/** @type {string} */ other) => (activity[other] ?? 0) !== (seen?.[other] ?? 0) };
+  showEntries("session", state.sessions, view, send);
+  showEntries("host", state.hosts, view, send);
   showJobs(jobs, stopping, send);
   showQuestions(state.questions, send);
   find("#empty").hidden = key !== undefined;

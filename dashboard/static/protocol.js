@@ -25,6 +25,7 @@
  * @property {Entry[]} sessions
  * @property {Entry[]} hosts
  * @property {Job[]} jobs
+ * @property {Record<string, number>} activity
  * @property {Question[]} questions
  * @property {number} history
  *

@@ -160,6 +160,20 @@ test("a session has a page of its own, and can be removed once disconnected", as
   await alone.locator("#status", { hasText: "Ended" }).waitFor();
 });
 
+test("a host shows that something ran there, and can be removed once disconnected", async (t) => {
+  const page = await open(t, "/#host/web1");
+  const web2 = page.locator("#hosts li", { hasText: "web2" });
+  await web2.waitFor();
+  await call("ssh_exec", { host: "web2", command: "true" });
+  const dot = web2.getByTitle("Something ran");
+  await dot.click();
+  await dot.waitFor({ state: "hidden" });
+
+  await call("ssh_disconnect", { host: "backup" });
+  await page.getByRole("button", { name: "Remove backup" }).click();
+  await page.locator("#hosts li", { hasText: "backup" }).waitFor({ state: "detached" });
+});
+
 test("markup and terminal escapes stay inert", async (t) => {
   const page = await openSession(t, "inert");
   await page.evaluate(() => navigator.clipboard.writeText("mine"));
