@@ -114,7 +114,7 @@ func cancelTask(s *site) {
 	s.enterBoth(func(c *testbed.Client) float64 {
 		id := c.Exec("sleep 600", args{"background": true}).TaskID()
 		reply := c.Call("ssh_cancel_command", args{"task_id": id}).Want("cancelled")
-		s.equal("the count of survivors", len(s.server.Processes("sleep 600")), 0)
+		s.equal("the list of survivors", fmt.Sprint(s.server.Processes("sleep 600")), "[]")
 		return took(reply)
 	})
 	s.race(3)

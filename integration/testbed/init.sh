@@ -22,6 +22,7 @@ done
 temps="/tmp /var/tmp /dev/shm"
 for path in $temps; do tmpfs "$path" mode=1777; done
 chmod 700 /root
+touch /var/log/lastlog /var/log/wtmp
 mkdir -p "$dir" /usr/local/bin
 mount -n --bind /run/dir "$dir"
 mount -n -o remount,bind,ro /

@@ -240,8 +240,14 @@ func (s *Server) inside(uid int, argv ...string) []string {
 	if s.jail == nil {
 		return argv
 	}
-	id := strconv.Itoa(uid)
-	return append([]string{Need(s.t, "nsenter"), "--target", strconv.Itoa(s.jail.pid), "--mount", "--pid", "--setuid", id, "--setgid", id}, argv...)
+	id, groups := strconv.Itoa(uid), "--clear-groups"
+	if uid == UID {
+		groups = "--groups=" + strconv.Itoa(TeamGID)
+	}
+	return append([]string{
+		Need(s.t, "setpriv"), "--regid", id, groups,
+		Need(s.t, "nsenter"), "--target", strconv.Itoa(s.jail.pid), "--mount", "--pid", "--setuid", id,
+	}, argv...)
 }
 
 func (s *Server) needJail() {

@@ -60,6 +60,14 @@ func TestServerKeepsItsFilesToItself(t *testing.T) {
 	}
 }
 
+func TestShIsTheAccount(t *testing.T) {
+	t.Parallel()
+	s := Start(t, Options{})
+	if direct, login := s.Sh("id; pwd"), overSSH(t, s.Host, "id; pwd")+"\n"; direct != login {
+		t.Errorf("Sh gives %q, and a login %q", direct, login)
+	}
+}
+
 func TestServerProcesses(t *testing.T) {
 	t.Parallel()
 	s := Start(t, Options{})
