@@ -107,9 +107,9 @@ func tasksJob(s *site, n int) (*testbed.Client, float64) {
 	return c, timed(func() {
 		ids := make([]string, n)
 		for i := range ids {
-			ids[i] = c.Exec("sleep 600", args{"background": true}).Want("running").TaskID()
+			ids[i] = c.Exec("sleep 987", args{"background": true}).Want("running").TaskID()
 		}
-		c.Call("ssh_list_sessions", args{"host": alias}).Want("", "sleep 600")
+		c.Call("ssh_list_sessions", args{"host": alias}).Want("", "sleep 987")
 		for _, id := range ids {
 			c.Call("ssh_cancel_command", args{"task_id": id}).Want("cancelled")
 		}

@@ -112,9 +112,9 @@ func openSession(s *site) {
 
 func cancelTask(s *site) {
 	s.enterBoth(func(c *testbed.Client) float64 {
-		id := c.Exec("sleep 600", args{"background": true}).TaskID()
+		id := c.Exec("sleep 987", args{"background": true}).TaskID()
 		reply := c.Call("ssh_cancel_command", args{"task_id": id}).Want("cancelled")
-		s.equal("the list of survivors", fmt.Sprint(s.server.Processes("sleep 600")), "[]")
+		s.equal("the list of survivors", fmt.Sprint(s.server.Processes("sleep 987")), "[]")
 		return took(reply)
 	})
 	s.race(3)
