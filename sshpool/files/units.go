@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// lanes is how many channels a transfer uses. One channel moves 2 MiB per
-	// round trip, and sshd allows ten, some of which commands need.
+	// window is what one channel moves in a round trip.
+	window = 2 << 20
+	// lanes is how many channels a transfer uses. sshd allows ten, and commands need some.
 	lanes = 7
 	// Files below minPiece go in archives, and others in pieces. A broken link
 	// costs the pieces in flight, and each piece costs the host a process.
@@ -49,7 +50,8 @@ func divide(items []*item, archives bool) []*unit {
 			u := small[len(small)-1]
 			u.items, u.piece.size = append(u.items, it), u.piece.size+it.size
 		default:
-			step := min(max(it.size/64/minPiece*minPiece, minPiece), maxPiece)
+			// A piece just short of whole windows needs no round trip for a remainder.
+			step := max(min((it.size/64+window/2)/window*window, maxPiece)-blockSize, minPiece)
 			for offset := int64(0); offset == 0 || offset < it.size; offset += step {
 				large = append(large, &unit{items: []*item{it}, piece: span{offset, min(step, it.size-offset)}})
 			}
