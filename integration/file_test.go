@@ -114,7 +114,9 @@ func TestFileRead(t *testing.T) {
 func TestFileEndOfAHugeLog(t *testing.T) {
 	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
 		s.Sh(`seq 100000 > log; dd if=/dev/null of=log bs=1048576 seek=5120 2>/dev/null; printf '\na\nb\nc\n' >> log`)
-		readFile(testbed.Connect(t, s.Host), "log", "offset", -2).WantMatch("^ +-2\tb\n +-1\tc\n?$")
+		c := testbed.Connect(t, s.Host)
+		readFile(c, "log", "offset", -2).WantMatch("^ +-2\tb\n +-1\tc\n?$")
+		editFile(c, "log", "a", "b").WantError("16 MiB")
 	}, "bash", "sftp")
 }
 
@@ -175,7 +177,7 @@ func TestFileEditsAtOnceAllLand(t *testing.T) {
 	c := testbed.Connect(t, s.Host)
 	s.WriteFile("f", "a b c d e f")
 	var calls []*testbed.Pending
-	for _, letter := range strings.Fields("a b c d e f") {
+	for letter := range strings.FieldsSeq("a b c d e f") {
 		calls = append(calls, c.Start("ssh_edit_file", onHost("path", "f", "old_string", letter, "new_string", strings.ToUpper(letter))))
 	}
 	for _, call := range calls {
@@ -218,12 +220,13 @@ func TestFileInASession(t *testing.T) {
 
 func TestFileWithSudo(t *testing.T) {
 	t.Parallel()
-	s := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"})
-	c := testbed.Connect(t, s.Host)
+	s := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) ALL", Password: "open sesame"})
+	askpass := testbed.WriteFile(t, testbed.TempDir(t)+"/askpass", "#!/bin/sh\necho open sesame\n", 0o755)
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{s.Host}, Flags: []string{"--askpass", askpass}})
 	s.ShAsRoot("echo port=1 > /etc/app.conf; chown other:other /etc/app.conf; chmod 600 /etc/app.conf")
 	readFile(c, "/etc/app.conf").WantError("permission denied", "sudo")
 	editFile(c, "/etc/app.conf", "1", "2", "sudo", true).Want("", "+port=2")
 	readFile(c, "/etc/app.conf", "sudo", true).Want("", "port=2")
 	writeFile(c, "~/by-root", "x", "sudo", true).Want("")
-	wantPrinted(t, s, "stat -c '%a %U' /etc/app.conf by-root", "600 other\n644 root")
+	wantPrinted(t, s, "stat -c '%a %U' /etc/app.conf by-root; cat by-root", "600 other\n644 root\nx")
 }

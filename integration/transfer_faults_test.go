@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,8 +27,11 @@ type bigTransfer struct {
 const bigSize = 50 << 20
 
 func eachWay(t *testing.T, s *testbed.Server, roundTrip time.Duration, test func(*testing.T, bigTransfer)) {
+	// These mostly wait, so they need no turn of their own among the parallel tests.
+	var both sync.WaitGroup
+	defer both.Wait()
 	for _, tool := range []string{"sftp_upload", "sftp_download"} {
-		t.Run(tool, func(t *testing.T) {
+		run := func(t *testing.T) {
 			link, local, remote := testbed.NewRelay(t, s.Host, roundTrip), testbed.TempDir(t)+"/f", tool+"/f"
 			b := bigTransfer{testbed.Connect(t, link.Host), link, tool, onHost("local_path", local, "remote_path", remote), local, s.Path(remote)}
 			if tool == "sftp_download" {
@@ -39,7 +43,8 @@ func eachWay(t *testing.T, s *testbed.Server, roundTrip time.Duration, test func
 			_ = os.Chtimes(b.src, time.Time{}, time.Unix(1e9, 0))
 			test(t, b)
 			wantEntries(t, filepath.Dir(b.dst), "f")
-		})
+		}
+		both.Go(func() { t.Run(tool, run) })
 	}
 }
 
@@ -50,10 +55,10 @@ func (b bigTransfer) moved() int64 {
 
 // stall starts the transfer, and returns once the link is down in the middle of it.
 func (b bigTransfer) stall(t *testing.T) *testbed.Pending {
+	readFile(b.Client, "~").Want("")
+	b.link.Refuse(true)
 	b.link.CutAfter(bigSize * 6 / 10)
 	call := b.Start(b.tool, b.args)
-	testbed.Eventually(t, "the transfer starts", func() bool { return b.moved() > 1<<20 })
-	b.link.Refuse(true)
 	testbed.Eventually(t, "the link breaks", func() bool { return b.moved() >= bigSize*6/10 && b.link.Open() == 0 })
 	if got := testbed.ReadFile(t, b.dst); got != "old" {
 		t.Fatalf("midway, the destination has %d bytes", len(got))
@@ -61,7 +66,7 @@ func (b bigTransfer) stall(t *testing.T) *testbed.Pending {
 	return call
 }
 
-func (b bigTransfer) wantResumed(t *testing.T) {
+func (b bigTransfer) wantCopiedOnce(t *testing.T) {
 	if testbed.ReadFile(t, b.dst) != testbed.ReadFile(t, b.src) {
 		t.Error("the copy differs")
 	}
@@ -76,7 +81,7 @@ func TestTransferResumes(t *testing.T) {
 			call := b.stall(t)
 			b.link.Refuse(false)
 			call.Wait().Want("done 1 file")
-			b.wantResumed(t)
+			b.wantCopiedOnce(t)
 		})
 	}, "bash", "sftp")
 }
@@ -87,7 +92,17 @@ func TestTransferResumesInALaterCall(t *testing.T) {
 		b.stall(t).Wait().WantError("the same call again")
 		b.link.Refuse(false)
 		b.Call(b.tool, b.args).Want("done 1 file")
-		b.wantResumed(t)
+		b.wantCopiedOnce(t)
+	})
+}
+
+func TestTransferWithOneChannelAConnection(t *testing.T) {
+	t.Parallel()
+	eachWay(t, testbed.Start(t, testbed.Options{Config: []string{"MaxSessions 1"}}), 0, func(t *testing.T, b bigTransfer) {
+		call := b.Start(b.tool, b.args)
+		b.Exec("echo hi").WantOutput("hi")
+		call.Wait().Want("done 1 file")
+		b.wantCopiedOnce(t)
 	})
 }
 

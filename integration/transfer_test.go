@@ -79,7 +79,7 @@ func scramble(t *testing.T, random *rand.Rand, dir string, depth int) {
 	for range 7 - depth {
 		p := filepath.Join(dir, names[random.IntN(len(names))])
 		kind := random.IntN(10)
-		if info, err := os.Lstat(p); err == nil && !(info.IsDir() && kind < 3) {
+		if info, err := os.Lstat(p); err == nil && (!info.IsDir() || kind >= 3) {
 			_ = os.RemoveAll(p)
 		}
 		var err error
@@ -202,12 +202,12 @@ func TestTransferFilters(t *testing.T) {
 func TestTransferGoesOnPastFailures(t *testing.T) {
 	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
 		c, dir := testbed.Connect(t, s.Host), localTree(t, "extra", "shut/precious")
-		s.Sh("mkdir -p t/shut; cd t; echo 1 > ok; ln ok twin; echo 2 > secret; mkfifo pipe; chmod 0 secret shut")
+		s.Sh(`mkdir -p t/shut "t/é's"; cd t; echo 1 > ok; ln ok twin; echo 2 > secret; mkfifo pipe; chmod 0 secret shut "é's"`)
 		download(c, "t", dir, "delete", true).WantError("2 files", "t/secret: permission denied", "t/shut: permission denied", "skipped", "t/pipe", "nothing is deleted")
 		wantEntries(t, dir, "extra ok shut shut/precious twin")
-		download(c, "t", dir, "delete", true, "exclude", []string{"shut", "secret"}).Want("done", "1 deleted")
+		download(c, "t", dir, "delete", true, "exclude", []string{"shut", "secret", "é*"}).Want("done", "1 deleted")
 
-		s.Sh("chmod 755 t/shut; mkdir -p u/ok")
+		s.Sh("chmod 755 t/*; mkdir -p u/ok")
 		upload(c, dir, "u").WantError("u/ok: is a directory")
 		wantEntries(t, s.Path("u"), "ok shut shut/precious twin")
 	}, "bash", "busybox", "sftp")

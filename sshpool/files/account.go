@@ -90,7 +90,8 @@ func (a shellAccount) run(ctx context.Context, command string, stdin []byte, rep
 		return nil, linkError{errUnfit}
 	case result.Code == codeOvertaken:
 		return nil, errOvertaken
-	case result.Code != 0:
+	// grep gives up on some patterns in the middle of a pipeline, which hides its code.
+	case result.Code != 0 || bytes.Contains(result.Stderr, []byte("exceeded PCRE")):
 		return nil, complaint(string(result.Stderr))
 	}
 	return bufio.NewReader(&out.kept), nil

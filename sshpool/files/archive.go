@@ -20,14 +20,14 @@ var compressors = sync.Pool{New: func() any {
 }}
 
 // archive returns the request that extracts what fill writes.
-func (s *shellSide) archive(fill func(*tar.Writer) error) (request, error) {
-	var packed bytes.Buffer
-	w := tar.NewWriter(&packed)
+func (s *shellSide) archive(sizeHint int, fill func(*tar.Writer) error) (request, error) {
+	packed := bytes.NewBuffer(make([]byte, 0, sizeHint))
+	w := tar.NewWriter(packed)
 	finish, flag := w.Close, ""
 	if s.gzip {
 		z := compressors.Get().(*gzip.Writer)
 		defer compressors.Put(z)
-		z.Reset(&packed)
+		z.Reset(packed)
 		w, flag = tar.NewWriter(z), "z"
 		finish = func() error { return errors.Join(w.Close(), z.Close()) }
 	}
@@ -57,7 +57,11 @@ func (s *shellSide) header(p string, e entry) *tar.Header {
 
 // send stages small files from src on the host, and returns those that arrived.
 func (s *shellSide) send(ctx context.Context, src side, items []*item) (sent []*item, err error) {
-	req, err := s.archive(func(w *tar.Writer) error {
+	sizeHint := 0
+	for _, it := range items {
+		sizeHint += int(it.size) + 256
+	}
+	req, err := s.archive(sizeHint, func(w *tar.Writer) error {
 		var content bytes.Buffer
 		for _, it := range items {
 			content.Reset()

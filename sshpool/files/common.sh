@@ -69,10 +69,14 @@ replace() {
 	[ $# -eq 6 ] || exit
 	if [ "$4" -eq 1 ] && [ -w "${2%/*}/" ] && chown "$5" "$1" 2>/dev/null; then
 		# Access lists and extended attributes, where cp can.
-		cp --attributes-only --preserve=mode,xattr "$2" "$1" 2>/dev/null
+		if [ -s "$1" ]; then
+			cp --attributes-only --preserve=mode,xattr "$2" "$1" 2>/dev/null
+			[ -s "$1" ] || die 'cp --attributes-only emptied the staged copy, as it did before coreutils 8.17'
+		fi
 		chmod "${3:-$6}" "$1" && mv -f "$1" "$2" 2>/dev/null && return
 	fi
 	[ -w "$2" ] || die 'Permission denied'
+	trap '' HUP INT TERM PIPE
 	# Narrow the mode before the content is there to be read.
 	[ -z "$3" ] || [ $((0$3)) -eq $((0$6)) ] || chmod "$3" "$2" || exit
 	# Growing the file first finds a full disk while the old content is whole.

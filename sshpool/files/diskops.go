@@ -69,10 +69,14 @@ func (d *diskSide) do(ctx context.Context, o *op) error {
 		}
 		return err
 	case opReplace, opPublish:
-		if _, err := d.Lstat(o.path); errors.Is(err, fs.ErrNotExist) {
+		staged, err := d.Lstat(o.path)
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil
+		} else if err != nil {
+			return err
 		}
 		if o.kind == opReplace {
+			o.entry.owner, _ = identity(staged)
 			return d.replace(o.path, o.to, o.entry)
 		}
 		return d.Rename(o.path, path.Join(path.Dir(path.Dir(o.path)), path.Base(o.path)))
@@ -121,7 +125,7 @@ func (d *diskSide) replace(staged, p string, e entry) error {
 		return errSpecial
 	}
 	owner, names := identity(old)
-	if names <= 1 && (owner == nobody || d.Chown(staged, owner.uid, owner.gid) == nil) &&
+	if names <= 1 && (owner == e.owner || d.Chown(staged, owner.uid, owner.gid) == nil) &&
 		d.Chmod(staged, e.mode) == nil && d.Rename(staged, p) == nil {
 		return nil
 	}

@@ -22,17 +22,20 @@ checksum() {
 peek() {
 	absolute "$1"
 	probe
-	sum=
-	# A change between the two readings makes the sum stale, which is safe.
-	[ -z "$3" ] || [ ! -f "$f" ] || sum=$(head -c "$2" "$f" | checksum) || exit
-	echo "$sum"
-	stat -L "$flag" "${record%\%*}.//" "$f" 2>/dev/null ||
-		{ ls -dL "$f" >/dev/null && unfit; } || exit 1
+	# If ls finds what stat does not, the fault is that stat's.
+	about=$(stat -L "$flag" "${record%\%*}.//" "$f" 2>/dev/null) || { ls -dL "$f" >/dev/null && unfit; } || exit 1
+	sum='' size=${about#* }
+	if [ -n "$3" ] && [ -f "$f" ]; then
+		[ "${size%% *}" -lt "$2" ] || set -- "$1" 1 # too large to edit, as its record shows
+		# A change between the two readings makes the sum stale, which is safe.
+		sum=$(head -c "$2" "$f" | checksum) || exit
+	fi
+	printf '%s\n' "$sum" "$about"
 	if [ -d "$f" ]; then
 		{ [ -r "$f" ] && cd "$f" 2>/dev/null; } || die 'Permission denied'
 		find . ! -name . -prune -exec stat "$flag" "$record" {} + 2>/dev/null | head -c "$4"
 	elif [ -f "$f" ]; then
-		# BSD's stat has no error for a dangling link, and OpenBSD's head no -c.
+		# The head of OpenBSD has no -c.
 		head -c "$2" "$f" || { head -c 1 /dev/null 2>/dev/null || unfit; exit 1; }
 	fi
 }

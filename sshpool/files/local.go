@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -83,7 +84,27 @@ func (l *localDisk) name(p string) string {
 			return ".."
 		}
 	}
+	// The root would follow a link that stays inside it, and one that another
+	// download has made since the walk could lead past the guard.
+	for dir := path.Dir(p); len(dir) > len(l.base); dir = path.Dir(dir) {
+		if isLink(dir) {
+			return ".."
+		}
+	}
 	return name
+}
+
+// target is name for a call that would follow a link at the end too.
+func (l *localDisk) target(p string) string {
+	if isLink(p) {
+		return ".."
+	}
+	return l.name(p)
+}
+
+func isLink(p string) bool {
+	info, err := os.Lstat(p)
+	return err == nil && info.Mode().Type() == fs.ModeSymlink
 }
 
 func (l *localDisk) explain(_ string, err error) error {
@@ -94,7 +115,7 @@ func (l *localDisk) explain(_ string, err error) error {
 }
 
 func (l *localDisk) list(_ context.Context, dir string) ([]fs.FileInfo, error) {
-	f, err := l.root.Open(l.name(dir))
+	f, err := l.root.Open(l.target(dir))
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +137,7 @@ func (l *localDisk) list(_ context.Context, dir string) ([]fs.FileInfo, error) {
 
 func (l *localDisk) open(p string, flag int) (file, error) {
 	// A file that has become a pipe since it was listed must not block.
-	return l.root.OpenFile(l.name(p), flag|syscall.O_NONBLOCK, 0o600)
+	return l.root.OpenFile(l.target(p), flag|syscall.O_NONBLOCK, 0o600)
 }
 
 func (l *localDisk) mkdirPrivate(p string) error { return l.root.MkdirAll(l.name(p), 0o700) }
@@ -133,11 +154,11 @@ func (l *localDisk) Readlink(p string) (string, error)      { return l.root.Read
 func (l *localDisk) Symlink(target, p string) error         { return l.root.Symlink(target, l.name(p)) }
 func (l *localDisk) Rename(from, to string) error           { return l.root.Rename(l.name(from), l.name(to)) }
 func (l *localDisk) Remove(p string) error                  { return l.root.Remove(l.name(p)) }
-func (l *localDisk) Chmod(p string, mode fs.FileMode) error { return l.root.Chmod(l.name(p), mode) }
-func (l *localDisk) Chown(p string, uid, gid int) error     { return l.root.Chown(l.name(p), uid, gid) }
+func (l *localDisk) Chmod(p string, mode fs.FileMode) error { return l.root.Chmod(l.target(p), mode) }
+func (l *localDisk) Chown(p string, uid, gid int) error     { return l.root.Chown(l.target(p), uid, gid) }
 
 func (l *localDisk) Chtimes(p string, atime, mtime time.Time) error {
-	return l.root.Chtimes(l.name(p), atime, mtime)
+	return l.root.Chtimes(l.target(p), atime, mtime)
 }
 
 // identity returns a file's owner and how many names it has, where that is known.

@@ -43,7 +43,7 @@ func (r *Report) copied(it *item) {
 func (r *Report) removed(o *op) {
 	line := display(o.path)
 	if o.entry.mode.IsDir() {
-		line += fmt.Sprintf("/ and the %d within", o.entry.size-1)
+		line += fmt.Sprintf("/ (%d inside)", o.entry.size-1)
 	}
 	r.Deleted, r.deleted = r.Deleted+int(o.entry.size), append(r.deleted, line)
 }
@@ -54,16 +54,16 @@ func (r *Report) Summary() string {
 	if r.DryRun {
 		verb = "to copy (dry run: nothing was changed)"
 	}
-	summary := fmt.Sprintf("%s %s, %s in %s", text.Count(r.Files, "file"), verb, size(r.Bytes), r.Took.Round(time.Millisecond))
+	parts := []string{fmt.Sprintf("%s %s, %s in %s", text.Count(r.Files, "file"), verb, size(r.Bytes), r.Took.Round(time.Millisecond))}
 	for _, count := range []struct {
 		n    int
 		what string
 	}{{r.Unchanged, "unchanged"}, {r.Deleted, r.tense("deleted", "to delete")}, {len(r.skipped), "skipped"}, {len(r.Failures), "failed"}} {
 		if count.n > 0 {
-			summary += fmt.Sprintf(", %d %s", count.n, count.what)
+			parts = append(parts, fmt.Sprint(count.n, " ", count.what))
 		}
 	}
-	return summary
+	return strings.Join(parts, ", ")
 }
 
 // Details names the destination, and the entries that the caller should know of.

@@ -20,7 +20,7 @@ const maxTail = 16 << 20
 // An sftpAccount does over SFTP what file.sh does on a shell.
 type sftpAccount struct{ *diskSide }
 
-func (a sftpAccount) peek(ctx context.Context, p string, limit int64, _ bool) (*sample, error) {
+func (a sftpAccount) peek(ctx context.Context, p string, limit int64, forEdit bool) (*sample, error) {
 	// Opening a pipe would stall the whole session, so look first.
 	info, err := a.disk.(*sftpDisk).Stat(p)
 	if err != nil {
@@ -29,7 +29,7 @@ func (a sftpAccount) peek(ctx context.Context, p string, limit int64, _ bool) (*
 	s := &sample{entry: entryOf(info)}
 	if s.mode.IsDir() {
 		s.children, err = a.readDir(ctx, p, nil)
-	} else if s.mode.IsRegular() {
+	} else if s.mode.IsRegular() && (!forEdit || s.size < limit) {
 		s.data, err = a.slice(ctx, p, span{size: limit})
 	}
 	return s, err

@@ -24,7 +24,7 @@ func (s *shellSide) apply(ctx context.Context, ops []*op) error {
 	if len(ops)-head <= fewOps {
 		return s.run(ctx, ops, request{script: ":"})
 	}
-	unpack, err := s.archive(func(w *tar.Writer) error {
+	unpack, err := s.archive(0, func(w *tar.Writer) error {
 		for _, o := range ops[head:] {
 			if err := w.WriteHeader(s.header(o.path, o.entry)); err != nil {
 				return err

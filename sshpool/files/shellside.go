@@ -3,7 +3,6 @@ package files
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -26,11 +25,6 @@ type shellSide struct {
 
 	listing sync.Mutex // guards dirs, and lets one listing run at a time
 	dirs    map[string]*listedDir
-}
-
-type listedDir struct {
-	entries []entry
-	err     error
 }
 
 func (s *shellSide) locate(ctx context.Context, p, inside string, ahead *prefetch) (place, error) {
@@ -80,90 +74,6 @@ func (s *shellSide) readPlace(r *bufio.Reader) (place, error) {
 	return at, err
 }
 
-func (p *prefetch) command() string {
-	if len(p.only) > 0 {
-		return call("list_only", words(p.only)...)
-	}
-	command := call("list -name", stagePrefix+"*")
-	for _, name := range p.except {
-		command += call(" -o -name", name)
-	}
-	return command
-}
-
-func words(names []string) []any {
-	all := make([]any, len(names))
-	for i, name := range names {
-		all[i] = name
-	}
-	return all
-}
-
-// remember files a tree's listing by directory. When find failed, each
-// complaint is laid on the directory that it names, or else on the root, so
-// that a partial listing is never taken for a whole one.
-func (s *shellSide) remember(root string, listed []entry, ahead *prefetch, failed error) {
-	top := &listedDir{}
-	s.dirs[root] = top
-	byName := map[string]*listedDir{".": top}
-	only := make(map[string]bool, len(ahead.only))
-	for _, name := range ahead.only {
-		only[name] = true
-	}
-	for _, e := range listed {
-		if e.name == "." {
-			continue
-		}
-		cut := strings.LastIndexByte(e.name, '/')
-		parent := byName[e.name[:max(cut, 0)]]
-		if parent == nil && len(only) > 0 {
-			continue // it lies behind a link
-		} else if parent == nil {
-			top.err = fmt.Errorf("%w at %.80q", errListing, e.name)
-			return
-		}
-		name := e.name
-		e.name = strings.Clone(name[cut+1:])
-		parent.entries = append(parent.entries, e)
-		if e.mode.IsDir() && (only[name] || len(only) == 0 && !slices.Contains(ahead.except, e.name) && !strings.HasPrefix(e.name, stagePrefix)) {
-			byName[name] = &listedDir{}
-			s.dirs[path.Join(root, name)] = byName[name]
-		}
-	}
-	script, ok := errors.AsType[scriptError](failed)
-	if !ok {
-		return
-	}
-	for line := range strings.SplitSeq(script.stderr, "\n") {
-		name := line[max(0, strings.Index(line, "./")):]
-		name = strings.TrimSuffix(name[:max(0, strings.LastIndex(name, ": "))], "'")
-		dir := byName[name]
-		if dir == nil {
-			dir = byName[name[:max(0, strings.LastIndexByte(name, '/'))]]
-		}
-		if dir == nil {
-			dir = top
-		}
-		dir.err = complaint(line)
-	}
-}
-
-func (s *shellSide) readDir(ctx context.Context, dir string, ahead *prefetch) ([]entry, error) {
-	s.listing.Lock()
-	defer s.listing.Unlock()
-	if s.dirs[dir] == nil {
-		ahead = &prefetch{except: ahead.except}
-		listed, err := s.records(ctx, call("within", dir)+" "+ahead.command())
-		if _, partial := errors.AsType[scriptError](err); err != nil && !partial {
-			return nil, err
-		}
-		s.remember(dir, listed, ahead, err)
-	}
-	listed := s.dirs[dir]
-	delete(s.dirs, dir)
-	return listed.entries, listed.err
-}
-
 func (s *shellSide) records(ctx context.Context, script string) (listed []entry, err error) {
 	var malformed error
 	err = ask(ctx, s.remote, request{script: script, receive: func(r io.Reader) error {
@@ -182,11 +92,11 @@ func (s *shellSide) stat(ctx context.Context, paths []string) (map[string]entry,
 		return found, nil
 	}
 	dir, names := relative(paths)
-	script := call("cd", dir) + " || exit 0; "
+	script := []string{call("cd", dir) + " || exit 0"}
 	for some := range slices.Chunk(names, maxArguments) {
-		script += call("describe", some...) + " -prune 2>/dev/null; "
+		script = append(script, call("describe", some...)+" -prune 2>/dev/null")
 	}
-	listed, err := s.records(ctx, script+":")
+	listed, err := s.records(ctx, strings.Join(script, "; ")+"; :")
 	for _, e := range listed {
 		found[path.Join(dir, e.name)] = e
 	}

@@ -93,18 +93,9 @@ func (w *walk) start(ctx context.Context, p, inside string, ahead *prefetch) (pl
 
 // run reads the tree a level at a time, since SFTP takes round trips for each directory.
 func (w *walk) run(ctx context.Context, top *node) error {
-	if w.ignoreFiles {
-		// These come first, so that they can narrow the listing.
-		names := []string{path.Join(w.root, ".git/info/exclude"), path.Join(w.root, ".gitignore")}
-		found, err := w.side.stat(ctx, names)
-		for _, p := range names {
-			if e, ok := found[p]; ok && e.mode.IsRegular() && err == nil {
-				err = w.addIgnoreFile(ctx, ".", p)
-			}
-		}
-		if err != nil {
-			return err
-		}
+	// These come first, so that they can narrow the listing.
+	if err := w.addRootIgnoreFiles(ctx); err != nil {
+		return err
 	}
 	ahead := &prefetch{except: w.rules.Likely()}
 	level := []visit{{".", top, w.guide}}
@@ -175,6 +166,20 @@ func (w *walk) read(ctx context.Context, v visit, ahead *prefetch) error {
 		v.node.children = append(v.node.children, c)
 	}
 	return nil
+}
+
+func (w *walk) addRootIgnoreFiles(ctx context.Context) error {
+	if !w.ignoreFiles {
+		return nil
+	}
+	names := []string{path.Join(w.root, ".git/info/exclude"), path.Join(w.root, ".gitignore")}
+	found, err := w.side.stat(ctx, names)
+	for _, p := range names {
+		if e, ok := found[p]; ok && e.mode.IsRegular() && err == nil {
+			err = w.addIgnoreFile(ctx, ".", p)
+		}
+	}
+	return err
 }
 
 // addIgnoreFile fails rather than send what the file is there to hold back.

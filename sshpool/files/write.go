@@ -49,7 +49,7 @@ func (f *Files) Edit(ctx context.Context, file File, edit text.Edit) (summary, d
 			return errIsDir
 		case !was.mode.IsRegular():
 			return errSpecial
-		case len(was.data) > text.MaxEdit:
+		case max(was.size, int64(len(was.data))) > text.MaxEdit:
 			return errTooLarge
 		}
 		var edited []byte

@@ -22,6 +22,7 @@ import (
 // Access is what a transfer wants to do with a path.
 type Access int
 
+// The kinds of Access.
 const (
 	Read  Access = iota
 	Write        // create, replace or delete

@@ -46,15 +46,16 @@ func TestAgreesWithGit(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 150 {
 		rules, _ := New(nil)
-		story := ""
+		var story []string
 		for _, parent := range []string{".", "a"} {
-			content := ""
-			for range random.IntN(5) {
-				content += patterns[random.IntN(len(patterns))] + "\n"
+			lines := make([]string, random.IntN(5))
+			for i := range lines {
+				lines[i] = patterns[random.IntN(len(patterns))] + "\n"
 			}
+			content := strings.Join(lines, "")
 			write(parent+"/.gitignore", content)
 			rules.Add(parent, content)
-			story += parent + ":\n" + content
+			story = append(story, parent+":\n"+content)
 		}
 		kept := strings.Split(git("ls-files", "-oz", "--exclude-standard"), "\x00")
 		for _, name := range files {

@@ -63,10 +63,10 @@ var toCRLF = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
 
 // matches counts what is to be replaced, or explains why nothing can be.
 func (e Edit) matches(content string) (int, error) {
-	switch {
-	case e.Old == "":
+	switch e.Old {
+	case "":
 		return 0, errors.New("old_string is empty; to create or replace a file, use ssh_write_file")
-	case e.Old == e.New:
+	case e.New:
 		return 0, errors.New("old_string and new_string are the same")
 	}
 	// Matches that overlap are as ambiguous as any.
