@@ -8,6 +8,7 @@ const WITHIN_SCREEN = new Set("ABEFHJLMdf");
 const LONGEST_REPEATED_LINE = 2000;
 
 /** @typedef {{decoder: TextDecoder, held: string, styles: string[], tint: string}} Stream */
+/** @typedef {{rows: number, makeRoom: (needed: boolean) => void}} Canvas the terminal, as a filter sees it */
 
 /**
  * Filters one job's output on its way to a terminal that other jobs share. It keeps
@@ -21,21 +22,21 @@ export class Filter {
     stderr: { decoder: new TextDecoder(), held: "", styles: [], tint: ON_STDERR },
   };
   #tty;
-  #rows;
+  #canvas;
   /** How many lines the cursor is below the job's heading. */
   #depth = 0;
-  /** Whether the job has been given the whole screen. */
-  #fullScreen = false;
   /** The last line, while it has no newline. */
   #line = "";
+  /** Whether the job has been given the whole screen. */
+  fullScreen = false;
 
   /**
    * @param {boolean} tty whether the job has a terminal, and so may draw a screen
-   * @param {() => number} rows the height of the terminal
+   * @param {Canvas} canvas
    */
-  constructor(tty, rows) {
+  constructor(tty, canvas) {
     this.#tty = tty;
-    this.#rows = rows;
+    this.#canvas = canvas;
   }
 
   /**
@@ -66,9 +67,9 @@ export class Filter {
   /** Returns what puts the cursor on a fresh line below the job's output. */
   leave() {
     const unfinished = this.#line.replace(/\x1b\[[\d;:]*[mK]/g, "") !== "";
-    const down = this.#fullScreen ? `\x1b[${this.#rows()}H\n` : unfinished ? "\n" : "\r";
-    if (this.#fullScreen || !unfinished) this.#line = "";
-    this.#fullScreen = false;
+    const down = this.fullScreen ? `\x1b[${this.#canvas.rows}H\n` : unfinished ? "\n" : "\r";
+    if (this.fullScreen || !unfinished) this.#line = "";
+    this.fullScreen = false;
     this.#depth = 0;
     return `${RESET}${down}\x1b[K`;
   }
@@ -96,20 +97,21 @@ export class Filter {
     const count = parseInt(parameters) || 0;
     // "3J" erases the scrollback.
     if (!WITHIN_SCREEN.has(final) || (final === "J" && count > 2)) return "";
-    if (this.#fullScreen || (final === "J" && count === 0)) return control;
+    if (this.fullScreen || (final === "J" && count === 0)) return control;
     if (final === "A" || final === "F") {
       const up = Math.min(count || 1, this.#depth);
       this.#depth -= up;
       return up ? `\x1b[${up}${final}` : "";
     }
     if (final === "B" || final === "E") {
-      const down = Math.min(count || 1, this.#rows());
+      const down = Math.min(count || 1, this.#canvas.rows);
       this.#depth += down;
       return "\n".repeat(down);
     }
     if (!this.#tty) return "";
+    this.#canvas.makeRoom(true);
     // What is on the screen moves into the scrollback, where no sequence can reach it.
-    this.#fullScreen = true;
-    return `${"\n".repeat(this.#rows())}\x1b[H${control}`;
+    this.fullScreen = true;
+    return `${"\n".repeat(this.#canvas.rows)}\x1b[H${control}`;
   }
 }

@@ -5,6 +5,8 @@ import { SearchAddon } from "./xterm/addon-search.mjs";
 import { Terminal } from "./xterm/xterm.mjs";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
+/** The size of the terminal that a job with a tty is given. */
+const TTY = { cols: 120, rows: 40 };
 
 /** The read-only terminal, with its autoscroll switch, search box and copy button. */
 export class Screen {
@@ -14,8 +16,6 @@ export class Screen {
     cursorInactiveStyle: "none",
     disableStdin: true,
     fontFamily: getComputedStyle(document.body).getPropertyValue("--mono"),
-    fontSize: 13,
-    lineHeight: 1.25,
     minimumContrastRatio: 4.5,
     scrollback: 20_000, // The longest history, with room for headings and wrapped lines.
     theme: theme(dark.matches),
@@ -27,6 +27,7 @@ export class Screen {
   /** @type {HTMLInputElement} */
   #search = find("#search");
   #scrolledUp = false;
+  #roomy = false;
 
   /** The terminal measures its font, so its element must be showing by now. */
   constructor() {
@@ -36,8 +37,8 @@ export class Screen {
     terminal.open(find("#terminal"));
     terminal.textarea?.setAttribute("aria-label", "Output. The arrow and page keys scroll it.");
     terminal.attachCustomKeyEventHandler((event) => this.#scrollByKey(event));
-    new ResizeObserver(() => this.#fit.fit()).observe(find("#terminal"));
-    this.#fit.fit();
+    new ResizeObserver(() => this.#refit()).observe(find("#terminal"));
+    this.#refit();
     dark.addEventListener("change", () => (terminal.options.theme = theme(dark.matches)));
 
     terminal.onScroll(() => {
@@ -54,7 +55,26 @@ export class Screen {
     return this.#terminal.rows;
   }
 
+  /** @param {boolean} needed whether to shrink the type until a program's whole screen fits */
+  makeRoom(needed) {
+    if (needed === this.#roomy) return;
+    this.#roomy = needed;
+    this.#refit();
+  }
+
+  #refit() {
+    const { options } = this.#terminal;
+    options.lineHeight = this.#roomy ? 1 : 1.25;
+    for (let size = 13; size >= 8; size--) {
+      options.fontSize = size;
+      const { cols, rows } = this.#fit.proposeDimensions() ?? TTY;
+      if (!this.#roomy || (cols >= TTY.cols && rows >= TTY.rows)) break;
+    }
+    this.#fit.fit();
+  }
+
   clear() {
+    this.makeRoom(false);
     this.#finder.clearDecorations();
     find("#matches").textContent = "";
     this.#terminal.scrollToBottom();

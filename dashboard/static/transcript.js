@@ -23,11 +23,16 @@ export class Transcript {
   /** @type {Block | undefined} the job whose output the cursor is in */
   #current;
   #text = "";
-  #rows;
+  #canvas;
 
-  /** @param {() => number} rows the height of the terminal */
-  constructor(rows) {
-    this.#rows = rows;
+  /** @param {import("./filter.js").Canvas} canvas */
+  constructor(canvas) {
+    this.#canvas = canvas;
+  }
+
+  /** Whether the last text was part of a program's screen. */
+  get fullScreen() {
+    return this.#current?.filter.fullScreen ?? false;
   }
 
   /** Whether take has more to give later, even if nothing is added. */
@@ -50,7 +55,7 @@ export class Transcript {
     for (const record of output.records) {
       const label = output.jobs[record.job];
       const block = this.#blocks.get(record.job) ??
-        { id: record.job, label, filter: new Filter(label.kind === "terminal", this.#rows), queue: [], heard: now };
+        { id: record.job, label, filter: new Filter(label.kind === "terminal", this.#canvas), queue: [], heard: now };
       this.#blocks.set(block.id, block);
       block.queue.push(record);
       block.heard = now;
@@ -90,7 +95,8 @@ export class Transcript {
     for (const { type, data, ms } of block.queue.splice(0)) {
       const bytes = decodeBase64(data);
       if (type === "stdout" || type === "stderr") {
-        this.#text += block.filter.write(type, bytes);
+        const output = block.filter.write(type, bytes);
+        this.#text += block.label.kind === "file" && block.label.title.startsWith("edit ") ? colourDiff(output) : output;
         continue;
       }
       const text = new TextDecoder().decode(bytes).trimEnd();
@@ -128,7 +134,12 @@ function heading({ kind, started }, title, note) {
  */
 function footing(status, ms) {
   const mark = /^(exit 0|done)\b/.test(status) ? `${GREEN}✓` : status.startsWith("cancelled") ? `${YELLOW}■` : `${RED}✗`;
-  return `${mark} ${visible(status)}${GREY} · ${duration(ms)}${RESET}\n\n`;
+  return `${mark} ${visible(status.replace(/^done /, ""))}${GREY} · ${duration(ms)}${RESET}\n\n`;
+}
+
+/** @param {string} diff */
+function colourDiff(diff) {
+  return diff.replace(/^(?:(---|\+\+\+|@@) |[-+]).*/gm, (line, header) => (header ? GREY : line[0] === "+" ? GREEN : RED) + line + PLAIN);
 }
 
 /** @param {string} data */

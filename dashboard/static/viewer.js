@@ -29,7 +29,7 @@ export class Viewer {
   constructor(key, screen) {
     this.#key = key;
     this.#screen = screen;
-    this.#transcript = new Transcript(() => screen.rows);
+    this.#transcript = new Transcript(screen);
     screen.clear();
     this.#listen();
   }
@@ -66,6 +66,8 @@ export class Viewer {
     }
     await this.#screen.write(text);
     this.#backlog -= text.length;
-    if (this.#backlog === 0 && !this.#link && !this.#closed) this.#listen();
+    if (this.#backlog > 0 || this.#closed) return;
+    this.#screen.makeRoom(this.#transcript.fullScreen);
+    if (!this.#link) this.#listen();
   }
 }

@@ -134,6 +134,7 @@ test("file operations are shown", async (t) => {
   await call("ssh_edit_file", { session: "files", path: "notes.txt", old_string: "a", new_string: "b" });
   await call("ssh_read_file", { session: "files", path: "notes.txt" });
   await shows(page, /» write .*notes\.txt[^]*» edit .*notes\.txt[^]*» read .*notes\.txt[^]*✓/);
+  assert.match(await rows(page), /^-a\n\+b$/m);
 });
 
 test("a transfer has a progress bar, and can be stopped", async (t) => {
@@ -192,7 +193,10 @@ test("markup and terminal escapes stay inert", async (t) => {
 test("a full-screen program is drawn, and what ran before it is kept", async (t) => {
   const page = await openSession(t, "screen");
   await run("screen", "echo before");
-  await run("screen", String.raw`printf '\033[?1049h\033[2J\033[3;5Hsecond\033[2;1Hfirst\033[?1049l'`, { tty: true });
+  const draw = String.raw`printf '\033[?1049h\033[2J\033[40;118Hend\033[2;5Hsecond\033[Hfirst'; read`;
+  const task = taskIn(await run("screen", draw, { tty: true }));
+  await shows(page, /^first\n {4}second\n{38} {117}end/);
+  await call("ssh_send_input", { task_id: task, keys: ["Enter"] });
   await eventually(() => copy(page), /^before$[^]*^first\n {4}second$[^]*✓ exit 0/m);
 });
 

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { Filter } from "../../dashboard/static/filter.js";
 import { Transcript } from "../../dashboard/static/transcript.js";
 
+const canvas = { rows: 24, makeRoom() {} };
 const plain = (text) => text.replace(/\x1b\[[\d;]*[mK]|\r/g, "").replace(/^\d\d:\d\d:\d\d /gm, "");
 
 /** Returns a message of records, each given as [job, type, text]. */
@@ -22,7 +23,7 @@ function seeded(seed) {
 }
 
 test("history is grouped by job", () => {
-  const transcript = new Transcript(() => 24);
+  const transcript = new Transcript(canvas);
   transcript.add(output([
     ["a", "start", "a"], ["b", "start", "b"], ["a", "stdout", "a1"], ["b", "stdout", "b1\n"],
     ["a", "stdout", "a2"], ["b", "end", "exit 1"], ["a", "end", "exit 0"],
@@ -31,7 +32,7 @@ test("history is grouped by job", () => {
 });
 
 test("a job waits its turn, and a line that was cut short is shown again whole", () => {
-  const transcript = new Transcript(() => 24);
+  const transcript = new Transcript(canvas);
   transcript.add(output([["a", "start", "a"], ["a", "stdout", "half"]]), 0);
   assert.equal(plain(transcript.take(0)), "$ a\nhalf");
   transcript.add(output([["b", "start", "b"], ["b", "end", "exit 0"]]), 10);
@@ -42,7 +43,7 @@ test("a job waits its turn, and a line that was cut short is shown again whole",
 });
 
 test("a job that never pauses cannot hide another", () => {
-  const transcript = new Transcript(() => 24);
+  const transcript = new Transcript(canvas);
   let text = "";
   for (let now = 0; now < 2000; now += 100) {
     transcript.add(output([["a", "stdout", "a\n"], ...(now === 100 ? [["b", "start", "b"]] : [])]), now);
@@ -52,7 +53,7 @@ test("a job that never pauses cannot hide another", () => {
 });
 
 test("a gap is marked", () => {
-  const transcript = new Transcript(() => 24);
+  const transcript = new Transcript(canvas);
   transcript.add(output([["a", "stdout", "tail\n"]], 2_500_000), 0);
   assert.equal(plain(transcript.take(0)), "⋯ 2.5 MB not shown\n$ a  (continued)\ntail\n");
 });
@@ -60,7 +61,7 @@ test("a gap is marked", () => {
 test("where the bytes are cut makes no difference", () => {
   const bytes = Buffer.from("\x1b[1;31mrød\x1b[0m 日本\x1b]0;title\x1b\\\x1b]52;c;eA==\x07!\x1b(B\x1b[?25l\n");
   for (let cut = 0; cut <= bytes.length; cut++) {
-    const filter = new Filter(false, () => 24);
+    const filter = new Filter(false, canvas);
     const text = filter.write("stdout", bytes.subarray(0, cut)) + filter.write("stdout", bytes.subarray(cut));
     assert.equal(plain(text), "rød 日本!\n", `cut at ${cut}`);
   }
@@ -70,7 +71,7 @@ test("random output lets through only colour and movement within its own lines",
   const parts = ["\x1b", "\x1b[", "\x1b]", "\x1bP", "\x9b", "\x9d", "\x07", "\n", "\r", "\\", "?", ";", " ", ..."0239mAFHJKSchlnrx"];
   for (let seed = 1; seed <= 500; seed++) {
     const random = seeded(seed);
-    const filter = new Filter(false, () => 24);
+    const filter = new Filter(false, canvas);
     let text = "";
     for (let writes = 0; writes < 20; writes++) {
       const chunk = Array.from({ length: random(12) }, () => parts[random(parts.length)]).join("");
