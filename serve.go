@@ -8,6 +8,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/term"
 )
 
 type serveCommand struct {
@@ -42,6 +44,9 @@ func (c serveCommand) Run(ctx context.Context, f *flags) error {
 		return fmt.Errorf("%w. Choose another address with --listen HOST:PORT", err)
 	}
 	base, _, _ := strings.Cut(page, "?")
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		page = base + " (ask your agent for the link with its token, which is kept out of logs)"
+	}
 	fmt.Fprintf(os.Stderr, "MCP        %smcp\n           Authorization: Bearer %s\nDashboard  %s\n", base, shown, page)
 	<-ctx.Done()
 	return nil

@@ -41,7 +41,7 @@
 // cut anywhere) or "end" (the status line; "ms" is the duration). Reconnecting with
 // ?from=NEXT resumes after that message.
 //
-// A viewer is sent about 1 MB a second at most, and never slows a job. Of a faster
-// job it gets the latest output, and "skipped" counts the bytes that were left out
-// before the first record. The end of the output is always sent.
+// A viewer is sent about 1 MB or 50,000 lines a second at most, and never slows a job.
+// Of a faster job it gets the latest output, and "skipped" counts the bytes that were
+// left out before the first record. The end of the output is always sent.
 package dashboard

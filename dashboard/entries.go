@@ -37,7 +37,7 @@ type entry struct {
 	feed    *history.Feed
 	removed chan struct{}
 	used    time.Time
-	ended   int // how many of its jobs have
+	ended   int // a count of jobs
 }
 
 // entries turns the pool's events into history.

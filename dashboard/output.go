@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"slices"
@@ -18,6 +19,7 @@ import (
 const (
 	restPerMessage = 10 * time.Millisecond
 	restPerByte    = time.Microsecond
+	restPerLine    = 20 * time.Microsecond // A terminal is slower to scroll than to print.
 )
 
 type outputMessage struct {
@@ -74,7 +76,7 @@ func sendOutput(ctx context.Context, conn *websocket.Conn, e *entry, offset int6
 		for _, r := range batch.Records {
 			message.Jobs[r.Job.ID] = r.Job
 			message.Records = append(message.Records, outputRecord{r.Job.ID, r.Type, r.Data, r.Took.Milliseconds()})
-			rest += time.Duration(len(r.Data)) * restPerByte
+			rest += max(time.Duration(len(r.Data))*restPerByte, time.Duration(bytes.Count(r.Data, []byte("\n")))*restPerLine)
 		}
 		if err := send(ctx, conn, message); err != nil {
 			return err

@@ -67,7 +67,7 @@ func TestDashboardInChromium(t *testing.T) {
 		fmt.Sprint("SSHMCP_PID=", c.PID()), "SCREENSHOTS=" + os.Getenv("TEST_SCREENSHOTS"),
 	}, "js/dashboard.test.js"))
 
-	if log := c.Stderr(); strings.Count(log, token) != 1 || strings.Contains(log, "open sesame") {
-		t.Errorf("want the token in the greeting alone, and no password:\n%s", log)
+	if log := c.Stderr(); strings.Contains(log, token) || strings.Contains(log, "open sesame") {
+		t.Errorf("the token or the password is in the log:\n%s", log)
 	}
 }

@@ -63,9 +63,10 @@ func (v viewer) untilEnd() (output string, skipped, next int64) {
 			output = ""
 		}
 		for _, record := range message.Records {
-			if record.Type == "end" {
+			switch record.Type {
+			case "end":
 				return output, skipped, message.Next
-			} else if record.Type == "stdout" {
+			case "stdout":
 				output += string(record.Data)
 			}
 		}

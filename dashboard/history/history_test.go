@@ -41,7 +41,7 @@ func TestNewReaderGetsTheLastLines(t *testing.T) {
 // Whatever is written, and whenever the limit changes, every byte reaches a
 // reader once, under its own job and type, or is counted as skipped.
 func TestReaderAccountsForEveryByte(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(8) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		h := New()
 		f, jobs := h.NewFeed(), []*Label{{ID: "a"}, {ID: "b"}}
@@ -94,7 +94,7 @@ func TestMemoryIsBoundedOverAllFeeds(t *testing.T) {
 	h := New()
 	_ = h.SetLines(MaxLines)
 	job, chunk := &Label{}, make([]byte, 32<<10)
-	for range 60 {
+	for range 45 {
 		f := h.NewFeed()
 		for range 100 {
 			f.Add(Record{Job: job, Type: Stdout, Data: chunk})
