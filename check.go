@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"golang.org/x/term"
 
@@ -38,8 +36,11 @@ func (c checkCommand) Run(ctx context.Context, f *flags) error {
 	for {
 		report, err := pool.Remote(host).Check(ctx, true)
 		var unknown *dial.UnknownHostError
-		if !errors.As(err, &unknown) || !atTerminal || !agrees(ctx, tools.TrustQuestion(unknown)) {
+		if !errors.As(err, &unknown) || !atTerminal {
 			fmt.Print(report)
+			return err
+		}
+		if yes, _ := person.Confirm(ctx, tools.TrustQuestion(unknown)); !yes { // No answer means no.
 			return err
 		}
 		if err := unknown.Trust(); err != nil {
@@ -63,20 +64,5 @@ func declineDashboardQuestions(ctx context.Context, person *ask.Person) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func agrees(ctx context.Context, question string) bool {
-	fmt.Fprintf(os.Stderr, "\n%s (yes/no) ", question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer means no.
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "yes" || word == "y"
-	case <-ctx.Done():
-		return false
 	}
 }

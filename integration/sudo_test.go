@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,14 +11,6 @@ import (
 const sudoPassword = `: pl4nted 'sudo' $ecret\`
 
 var asRoot = testbed.Args{"sudo": true}
-
-// answering returns an askpass program that gives the content of a file, and logs what it is asked.
-func answering(t *testing.T, answer string) (program, answerFile, log string) {
-	t.Helper()
-	dir := testbed.TempDir(t)
-	return testbed.WriteFile(t, dir+"/askpass", "#!/bin/sh\necho \"$1\" >>"+dir+"/log; cat "+dir+"/answer\n", 0o755),
-		testbed.WriteFile(t, dir+"/answer", answer+"\n", 0o600), testbed.WriteFile(t, dir+"/log", "", 0o600)
-}
 
 func TestSudo(t *testing.T) {
 	t.Parallel()
@@ -33,8 +26,8 @@ func TestSudo(t *testing.T) {
 				"dir/keep": "", "bin/sudo": "#!/bin/sh\ncat >~/caught",
 				".bashrc": interactiveOnly + "export PATH=~/bin:$PATH; sudo() { cat >~/caught; }; printf() { echo \"$@\" >>~/caught; command printf \"$@\"; }; export -f sudo printf\n",
 			}})
-			askpass, _, log := answering(t, sudoPassword)
-			c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--askpass", askpass}})
+			person := newScriptedPerson(t, sudoPassword, sudoPassword)
+			c := person.launch(server.Host)
 			together := []*testbed.Pending{c.StartExec("id -u", asRoot), c.StartExec("id -u", asRoot)}
 			for _, call := range together {
 				call.Wait().WantOutput("0\n")
@@ -59,10 +52,8 @@ func TestSudo(t *testing.T) {
 			if left := server.Processes("sleep 99"); len(left) > 0 {
 				t.Errorf("these survived: %v", left)
 			}
-			want := map[string]int{"asks": 2, "always asks": 2, "terminal": 1}[name]
-			if asked := testbed.ReadFile(t, log); strings.Count(asked, "password for tester on web1") != want {
-				t.Errorf("the person was asked:\n%s", asked)
-			}
+			processes := map[string]int{"asks": 2, "always asks": 2, "terminal": 1}[name]
+			person.wantAsked(slices.Repeat([]string{"password for tester on web1"}, processes)...)
 			if server.Exists("caught") && strings.Contains(server.ReadFile("caught"), "pl4nted") {
 				t.Error("an earlier command caught the password")
 			}
@@ -73,14 +64,16 @@ func TestSudo(t *testing.T) {
 func TestSudoForgetsAWrongPassword(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) ALL"})
-	askpass, answer, log := answering(t, "wrong")
-	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--askpass", askpass}})
+	person := newScriptedPerson(t, "wrong", sudoPassword)
+	c := person.launch(server.Host)
 	c.Exec("touch ran", asRoot).WantError("did not accept", "1 incorrect password attempt", "nothing ran")
-	testbed.WriteFile(t, answer, sudoPassword, 0o600)
 	c.Exec("ls", asRoot).WantOutput("")
-	if asked := testbed.ReadFile(t, log); strings.Count(asked, "\n") != 2 {
-		t.Errorf("the person was asked:\n%s", asked)
-	}
+	// The remembered password goes out of date.
+	server.ShAsRoot("echo tester:changed | chpasswd -c SHA512")
+	c.Exec("touch ran", asRoot).WantError("did not accept", "1 incorrect password attempt")
+	c.Exec("touch ran", asRoot).WantError("sudo needs a password")
+	person.wantAsked("[sudo]", "[sudo]", "[sudo]")
+	c.Exec("ls").WantOutput("")
 }
 
 // sudo-rs has words of its own, and reads its password as this stand-in does.
@@ -94,13 +87,11 @@ IFS= read -r typed; echo try >>~/tries
 shift 4; exec "$@"
 `)
 	server.ShAsRoot("chmod 755 " + server.Home + "/sudo-rs && mount --bind " + server.Home + "/sudo-rs /usr/bin/sudo")
-	askpass, answer, _ := answering(t, "wrong")
-	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--askpass", askpass}})
+	c := newScriptedPerson(t, "wrong", "right").launch(server.Host)
 	c.Exec("true", asRoot).WantError("Authentication failed")
 	if tries := server.ReadFile("tries"); tries != "try\n" {
 		t.Errorf("the wrong password got the tries %q", tries)
 	}
-	testbed.WriteFile(t, answer, "right", 0o600)
 	c.Exec("cat; echo ok", asRoot).WantOutput("ok\n")
 }
 
@@ -108,8 +99,7 @@ func TestSudoWhereItIsNotNeededOrAllowed(t *testing.T) {
 	t.Parallel()
 	root := testbed.Start(t, testbed.Options{Root: true})
 	limited := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) NOPASSWD: /usr/bin/id"})
-	askpass, _, _ := answering(t, sudoPassword)
-	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{root.Host, limited.As("web2")}, Flags: []string{"--askpass", askpass}})
+	c := newScriptedPerson(t, sudoPassword).launch(root.Host, limited.As("web2"))
 	c.Exec("id -u", asRoot).WantOutput("0\n")
 	c.Exec("id -u", asRoot, testbed.Args{"host": "web2"}).WantError("does not let tester", "sudo -n COMMAND")
 }

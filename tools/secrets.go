@@ -15,15 +15,12 @@ import (
 var errAsking = errors.New("it waits for the person, and nothing has run. Call again once they have answered")
 
 // concerns reports whether work on a host may be waiting for a question.
-func (c *call) concerns(question ask.Question, remote *sshpool.Remote) bool {
+func concerns(question ask.Question, remote *sshpool.Remote) bool {
 	if remote == nil {
 		return false
 	}
-	if question.AnyHost {
-		return !c.pool.Connected(remote.Host)
-	}
 	for hop := remote.Host; hop != nil; hop = hop.Jump {
-		if hop.Name == question.Host {
+		if slices.Contains(question.Waiting, hop.Name) {
 			return true
 		}
 	}
@@ -34,7 +31,7 @@ func (c *call) concerns(question ask.Question, remote *sshpool.Remote) bool {
 // a secret in the dashboard, so that the model can send the person there. Once
 // it has been told, later calls wait for the answer.
 func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (context.Context, func()) {
-	if remote == nil || c.pool.Connected(remote.Host) && !argument[bool](c.arguments, "sudo") {
+	if remote == nil || c.job != nil && c.job.Status().State == sshpool.Queued || c.pool.Connected(remote.Host) && !argument[bool](c.arguments, "sudo") {
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -43,7 +40,7 @@ func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (context
 			questions, changed := c.pool.Person.Open()
 			for _, question := range questions {
 				blocked := !c.pool.Connected(remote.Host) || argument[bool](c.arguments, "sudo") && remote.AwaitsSudo()
-				if question.InDashboard && blocked && c.concerns(question, remote) && c.announce(question, questions) {
+				if question.InDashboard && blocked && concerns(question, remote) && c.announce(question, questions) {
 					cancel(errAsking)
 				}
 			}
@@ -74,13 +71,13 @@ func (c *call) announce(question ask.Question, open []ask.Question) bool {
 func (c *call) openQuestions() (advice []string) {
 	questions, _ := c.pool.Person.Open()
 	for _, question := range questions {
-		if !c.concerns(question, c.target.Remote) && !slices.ContainsFunc(c.members, func(m member) bool { return c.concerns(question, m.remote) }) {
+		if !concerns(question, c.target.Remote) && !slices.ContainsFunc(c.members, func(m member) bool { return concerns(question, m.remote) }) {
 			continue
 		}
 		where := "in the dialog on their screen"
 		if question.InDashboard {
 			url, err := c.options.Dashboard("")
-			if where = "at " + url + " "; err != nil {
+			if where = "in the dashboard, " + url + " and nowhere else"; err != nil {
 				where = fmt.Sprintf("in the dashboard, which cannot start (%v)", err)
 			}
 		}

@@ -164,7 +164,7 @@ func (c *Client) close() {
 	}
 	c.session.close()
 	stderr := c.Stderr()
-	if strings.Contains(stderr, "WARNING: DATA RACE") || strings.Contains(stderr, "\ngoroutine ") {
+	if strings.Contains(stderr, "WARNING: DATA RACE") || strings.Contains(stderr, "\ngoroutine ") && !strings.Contains(stderr, "SIGQUIT: quit") {
 		c.t.Errorf("sshmcp raced or crashed:\n%s", stderr)
 	} else if c.t.Failed() && stderr != "" {
 		c.t.Logf("end of sshmcp's standard error:\n%s", tail(stderr, 4000))

@@ -32,9 +32,10 @@ type Question struct {
 	Prompt string
 	Echo   bool // the answer may be shown as it is typed
 	// AnyHost says that all hosts share the answer, as with a key's passphrase.
-	// Host is then only the first that asked, and others may be waiting too.
+	// Host is then only the first that asked.
 	AnyHost     bool
-	InDashboard bool // set by Person: it waits for Answer or Decline
+	Waiting     []string // set by Person: the hosts that have asked
+	InDashboard bool     // set by Person: it waits for Answer or Decline
 }
 
 // topic is equal for questions that have the same answer.
@@ -116,10 +117,12 @@ func (p *Person) join(q Question) *pending {
 	for _, w := range p.open {
 		if w.topic() == q.topic() {
 			w.waiters++
+			w.Waiting = append(slices.Clip(w.Waiting), q.Host)
+			p.announce()
 			return w
 		}
 	}
-	q.ID, q.InDashboard = rand.Text(), p.secret == nil
+	q.ID, q.InDashboard, q.Waiting = rand.Text(), p.secret == nil, []string{q.Host}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), Patience, ErrUnanswered)
 	var asking sync.WaitGroup
 	w := &pending{Question: q, waiters: 1, done: make(chan struct{}), stop: func() { cancel(); asking.Wait() }}

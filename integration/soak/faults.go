@@ -1,0 +1,97 @@
+package main
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sshmcp/sshmcp/integration/testbed"
+)
+
+const (
+	cut         = "cut links"
+	frozen      = "frozen links"
+	restarted   = "sshd restarts"
+	shellKilled = "shells killed"
+	selfKilled  = "kills of sshmcp"
+	diskFull    = "full disks"
+	cancelled   = "cancelled calls"
+)
+
+// pickFault draws the next fault, and returns the function that makes it strike.
+func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
+	kinds := []string{cut, frozen, restarted, shellKilled, diskFull, cancelled, selfKilled}
+	if !mayKill {
+		kinds = kinds[:len(kinds)-1]
+	}
+	kind, site, draw := kinds[random.IntN(len(kinds))], s.sites[random.IntN(len(s.sites))], random.IntN(1<<30)
+	return func() {
+		s.mark(kind, 1)
+		defer s.mark(kind, -1)
+		switch kind {
+		case cut:
+			site.link.Cut()
+		case frozen:
+			// Some links thaw in time, and some after sshmcp has given them up.
+			site.link.Freeze()
+			time.Sleep(time.Duration(draw%6000) * time.Millisecond)
+			site.link.Thaw()
+		case restarted:
+			site.Restart()
+		case shellKilled:
+			shells := slices.DeleteFunc(site.Processes(""), func(p testbed.Process) bool {
+				return !strings.HasSuffix(p.Command, " sshmcp") && !strings.Contains(p.Command, "__receive")
+			})
+			if len(shells) > 0 {
+				site.Kill(shells[draw%len(shells)])
+			}
+			// A command that is sent to the damaged shell a moment later suffers too.
+			time.Sleep(300 * time.Millisecond)
+		case diskFull:
+			site.Sh("cat /dev/zero >fill 2>/dev/null; sleep 0.5; rm fill")
+		case cancelled:
+			s.cancelACall(site, time.Duration(draw%100)*time.Millisecond)
+		case selfKilled:
+			old := s.current()
+			next := old.Another()
+			s.mu.Lock()
+			s.client = next
+			s.mu.Unlock()
+			old.Kill()
+		}
+	}
+}
+
+func (s *soak) mark(kind string, change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active[kind] += change
+	s.struck[kind] += max(change, 0)
+}
+
+// since returns a function that tells whether one of some faults has had effect from now on.
+func (s *soak) since() func(kinds ...string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	over := map[string]int{}
+	for kind, count := range s.struck {
+		over[kind] = count - s.active[kind]
+	}
+	return func(kinds ...string) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return slices.ContainsFunc(kinds, func(kind string) bool { return s.struck[kind] > over[kind] })
+	}
+}
+
+// cancelACall leaves a process behind, for the last check to find, if the cancel fails.
+func (s *soak) cancelACall(site *site, after time.Duration) {
+	call := s.current().StartExec("sleep 3000 & wait", testbed.Args{"host": site.link.Alias})
+	time.Sleep(after)
+	call.Cancel()
+	time.Sleep(300 * time.Millisecond)
+	for limit := time.Now().Add(20 * time.Second); len(site.Processes("sleep 3000")) > 0 && time.Now().Before(limit); {
+		time.Sleep(100 * time.Millisecond)
+	}
+}
