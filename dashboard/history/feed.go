@@ -47,8 +47,8 @@ func (s span) isOutput() bool { return s.typ == Stdout || s.typ == Stderr }
 const (
 	// bytesPerSpan bounds the spans when jobs or streams alternate byte by byte.
 	bytesPerSpan = 64
-	// maxBatch bounds what a reader that has stalled can hold on to.
-	maxBatch = 256 << 10
+	// maxBatch bounds what a stalled reader holds on to, and a browser takes in at once.
+	maxBatch = 32 << 10
 )
 
 // A Feed holds the records of one session or host. Offsets count their data.
