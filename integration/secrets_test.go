@@ -62,7 +62,9 @@ func answerInDashboard(t *testing.T, page viewer, seen *evidence, prompt, secret
 	t.Helper()
 	for {
 		var raw json.RawMessage
-		var state struct{ Questions []struct{ ID, Host, Prompt string } }
+		var state struct {
+			Questions []struct{ ID, Host, Prompt string }
+		}
 		if err := wsjson.Read(page.ctx, page.Conn, &raw); err != nil {
 			t.Fatalf("waiting for %q: %v", prompt, err)
 		}
@@ -77,9 +79,10 @@ func answerInDashboard(t *testing.T, page viewer, seen *evidence, prompt, secret
 func TestSecretsStayWithThePerson(t *testing.T) {
 	onBothRoutes(t, func(t *testing.T, options testbed.Options) {
 		const password, passphrase, code = planted + "-password", planted + "-passphrase", planted + "-code"
-		options.Password, options.Sudoers = password, "tester ALL=(ALL) ALL"
+		options.Sudoers, options.Password = "tester ALL=(ALL) ALL", "replaced below"
 		options.Config = []string{"AuthenticationMethods publickey,password", "LogLevel DEBUG1"}
 		server, free, dir := testbed.Start(t, options), testbed.Start(t, testbed.Options{}), testbed.TempDir(t)
+		server.ShAsRoot("printf %s%s tester:" + password[:3] + " " + password[3:] + " | chpasswd -c SHA512") // in no argument as a whole
 		key := encryptedKey(t, dir+"/key", passphrase)
 		server.Authorize(string(ssh.MarshalAuthorizedKey(key)))
 		second := testbed.StartMock(t, testbed.MockOptions{

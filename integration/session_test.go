@@ -130,7 +130,7 @@ func TestSessionNames(t *testing.T) {
 	c.Call("ssh_connect", testbed.Args{"name": "s", "host": "web1", "cwd": "missing"}).WantError("missing")
 	c.Call("ssh_connect", open).Want("session", "/dir")
 	c.Call("ssh_connect", open).WantError("in use")
-	c.Call("ssh_connect", testbed.Args{"name": "a/b", "host": "web1"}).WantError("slash")
+	c.Call("ssh_connect", testbed.Args{"name": "a\nb", "host": "web1"}).WantError("printable")
 	c.Exec("true", testbed.Args{"session": "typo"}).WantError(`"typo"`, `"s" on web1`)
 	c.Exec("true", testbed.Args{"session": "s", "host": "web2"}).WantError("not on web2")
 	c.Exec("rm -r ../dir", testbed.Args{"session": "s", "host": "web1"}).Want("exit 0")

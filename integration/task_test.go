@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -20,9 +21,7 @@ var inBackground = testbed.Args{"background": true}
 func poll(c *testbed.Client, id string, more ...testbed.Args) testbed.Reply {
 	args := testbed.Args{"task_id": id}
 	for _, extra := range more {
-		for name, value := range extra {
-			args[name] = value
-		}
+		maps.Copy(args, extra)
 	}
 	return c.Call("ssh_poll_task", args)
 }
@@ -195,21 +194,22 @@ func TestTaskKilledFromOutside(t *testing.T) {
 	server.Kill(server.Processes("sleep 301")...)
 	poll(c, alone).Want("exit 137")
 
+	known := c.Exec("sleep 305", inBackground).TaskID()
+	server.Reboot()
+	testbed.Eventually(t, "the news", func() bool { return matches(known+" .*rebooted", c.Call("ssh_list_sessions", nil).Text) })
+
 	whole := c.Exec("echo before; sleep 302", inBackground, testbed.Args{"wait_for": "before"}).TaskID()
 	c.Kill()
-	server.Reboot()
+	server.Kill(server.Processes("")...)
 	c = c.Another()
-	// Its process IDs now belong to others.
-	c.Exec("for i in $(seq 150); do sleep 303 >/dev/null 2>&1 & done").Want("exit 0").WantNot("left")
+	// Its process IDs now belong to another process.
+	server.Sh("cd " + taskDir(whole) + `; sleep 303 >/dev/null 2>&1 & awk -v pid=$! '{ $3 = $5 = pid; print }' process >p; mv p process`)
+	c.Exec("true").WantNot("left")
 	c.Call("ssh_list_sessions", testbed.Args{"host": server.Alias}).WantMatch("killed SIGKILL task=" + whole)
-	c.Call("ssh_cancel_command", testbed.Args{"task_id": whole}).Want("killed SIGKILL", "no exit code", "before", "ended already")
-	if left := len(server.Processes("sleep 303")); left != 150 {
-		t.Errorf("%d of 150 unrelated processes live", left)
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": whole}).Want("killed SIGKILL", "from outside", "before", "ended already")
+	if len(server.Processes("sleep 303")) != 1 {
+		t.Error("the process that has its ID was killed")
 	}
-
-	rebooted := c.Exec("sleep 304", inBackground).TaskID()
-	server.Sh("cd " + taskDir(rebooted) + `; awk '{ $2 = "other-boot"; print }' process >p; mv p process`)
-	c.Another().Call("ssh_list_sessions", testbed.Args{"host": server.Alias}).WantMatch(rebooted + " .*rebooted")
 }
 
 func TestTaskFloodIsBounded(t *testing.T) {

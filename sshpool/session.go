@@ -18,7 +18,7 @@ import (
 // MaxSessions bounds the sessions, ended ones included.
 const MaxSessions = 1000
 
-var sessionName = regexp.MustCompile(`^[^\pC/]{1,100}$`)
+var sessionName = regexp.MustCompile(`^\PC{1,100}$`)
 
 // Session is a queue of commands and the state that passes from each to the
 // next. It holds no process, so "exit", a cancel or a broken link cannot end it.
@@ -72,8 +72,8 @@ func (p *Pool) Connect(ctx context.Context, name string, remote *Remote, dir str
 
 func (p *Pool) claim(session *Session) error {
 	name := session.Name
-	if !sessionName.MatchString(name) || strings.Trim(name, ". ") == "" {
-		return fmt.Errorf("%.120q cannot name a session: use up to 100 printable characters, and no slash", name)
+	if !sessionName.MatchString(name) || strings.Trim(name, "./ ") == "" {
+		return fmt.Errorf("%.120q cannot name a session: use up to 100 printable characters", name)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -25,7 +25,7 @@ var (
 )
 
 func (r *Remote) sudoQuestion() ask.Question {
-	return ask.Question{Host: r.Host.Name, Prompt: fmt.Sprintf("[sudo] password for %s on %s:", r.Host.User, r.Host.Name)}
+	return ask.Question{Host: r.Host.Name, Prompt: fmt.Sprintf("[sudo] password for %s on %s (%s):", r.Host.User, r.Host.Name, r.Host.Address())}
 }
 
 // sudo finds out how the account becomes root, and asks the person if that

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 	"github.com/sshmcp/sshmcp/sshpool/shell"
@@ -63,6 +64,17 @@ func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
 			c.fail(err)
 		}
 	}), nil
+}
+
+// Reconnect briefly tries to learn the state of the tasks that are lost.
+func (p *Pool) Reconnect(ctx context.Context) {
+	var trying sync.WaitGroup
+	for _, job := range p.Jobs() {
+		if job.Status().State == Lost {
+			trying.Go(func() { job.CatchUp(ctx) })
+		}
+	}
+	trying.Wait()
 }
 
 // Tasks lists the tasks of this process, oldest first.

@@ -121,5 +121,6 @@ func (j *Job) CatchUp(ctx context.Context) {
 	defer j.Watch()()
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
+	j.update(func() { j.behind = j.behind || j.status.State == Lost && !j.status.Final() })
 	j.await(ctx, func() bool { return !j.behind })
 }

@@ -98,7 +98,7 @@ func (c *call) run(ctx context.Context) (reply, error) {
 		if !errors.As(err, &unknown) || unknown.Fingerprint == trusted || argument[string](c.arguments, "task_id") != "" {
 			return answer, err
 		}
-		if refusal := c.decide(ctx, TrustQuestion(unknown)); errors.As(refusal, new(*inputNeeded)) {
+		if refusal := c.decide(ctx, TrustQuestion(unknown)); errors.As(refusal, new(*inputNeededError)) {
 			return answer, refusal
 		} else if refusal != nil {
 			return answer, fmt.Errorf("%w (%w)", err, refusal)
@@ -112,7 +112,7 @@ func (c *call) run(ctx context.Context) (reply, error) {
 
 // render turns a handler's outcome into the result.
 func (c *call) render(answer reply, err error) *mcp.CallToolResult {
-	if needed := new(*inputNeeded); errors.As(err, needed) {
+	if needed := new(*inputNeededError); errors.As(err, needed) {
 		return (*needed).result
 	}
 	if err != nil {

@@ -29,10 +29,10 @@ const (
 	// answerKey names the one box of the form.
 	answerKey = "approve"
 
-	errDeclined  = policy.Refusal("the person did not agree")
-	errNoAnswer  = policy.Refusal("the person did not answer")
-	errNoWay     = policy.Refusal("the person cannot be asked, as this client has no elicitation and --askpass is not set")
-	errForgotten = policy.Refusal("the answer belongs to no open question about this very call")
+	errDeclined  = policy.RefusalError("the person did not agree")
+	errNoAnswer  = policy.RefusalError("the person did not answer")
+	errNoWay     = policy.RefusalError("the person cannot be asked, as this client has no elicitation and --askpass is not set")
+	errForgotten = policy.RefusalError("the answer belongs to no open question about this very call")
 )
 
 // decision is a question that a stateless client has yet to answer. The client
@@ -43,10 +43,10 @@ type decision struct {
 	asked   time.Time
 }
 
-// inputNeeded ends a call with a question. The client calls again with the answer.
-type inputNeeded struct{ result *mcp.CallToolResult }
+// inputNeededError ends a call with a question. The client calls again with the answer.
+type inputNeededError struct{ result *mcp.CallToolResult }
 
-func (*inputNeeded) Error() string { return "the person is being asked" }
+func (*inputNeededError) Error() string { return "the person is being asked" }
 
 // decide returns nil only if the person says yes. No argument and no dashboard can.
 func (c *call) decide(ctx context.Context, question string) error {
@@ -116,7 +116,7 @@ func (c *call) decideStateless(form mcp.ElicitationParams) error {
 	}
 	state := rand.Text()
 	c.decisions[state] = decision{call: identity, granted: append(c.granted, form.Message), asked: time.Now()}
-	return &inputNeeded{server.NewInputRequestBuilder(state).Elicit(answerKey, form).ToolResult()}
+	return &inputNeededError{server.NewInputRequestBuilder(state).Elicit(answerKey, form).ToolResult()}
 }
 
 // approvalQuestion shows the person the whole call, with nothing that could hide a part of it.

@@ -21,7 +21,11 @@ var listSessions = declare(tool{
 	description: "List sessions, tasks and forwards.",
 	readOnly:    true, idempotent: true,
 }, func(ctx context.Context, c *call, _ *listSessionsArguments) (reply, error) {
-	remote, tasks := c.target.Remote, c.pool.Tasks()
+	remote := c.target.Remote
+	if remote == nil {
+		c.pool.Reconnect(ctx)
+	}
+	tasks := c.pool.Tasks()
 	wanted := func(host *hosts.Host) bool { return remote == nil || host.Name == remote.Host.Name }
 	tasks = slices.DeleteFunc(tasks, func(task sshpool.TaskInfo) bool { return !wanted(task.Host) })
 	if remote != nil {
@@ -82,8 +86,8 @@ func showTasks(tasks []sshpool.TaskInfo, limit int) string {
 	var text strings.Builder
 	for _, task := range tasks[:min(len(tasks), max(limit, 10))] {
 		fmt.Fprintf(&text, "%s task=%s", task.Status, task.ID)
-		if task.Status.State == sshpool.Killed && task.Status.Err != nil {
-			fmt.Fprintf(&text, " (%v)", task.Status.Err)
+		if task.Status.Err != nil {
+			fmt.Fprintf(&text, " (%.100v)", task.Status.Err)
 		}
 		if started := task.Status.Started; !started.IsZero() {
 			fmt.Fprintf(&text, " started %s (%s ago)", started.UTC().Format(time.RFC3339), age(started))

@@ -54,7 +54,8 @@ var pollTask = declare(tool{
 	// The wait may have used up the call's time.
 	reading, cancel := context.WithTimeout(c.client, max(handOver, c.options.MaxWait-time.Since(c.began)))
 	defer cancel()
-	status, text := job.Status(), sshpool.Text{}
+	status := job.Status()
+	var text sshpool.Text
 	switch {
 	case grep != nil:
 		var matches int

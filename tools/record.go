@@ -12,7 +12,7 @@ import (
 
 // record writes the call to the audit log, a line for each host.
 func (c *call) record(event string, answer reply, err error) {
-	if c.options.Audit == "" || event == "refused" && errors.As(err, new(*inputNeeded)) {
+	if c.options.Audit == "" || event == "refused" && errors.As(err, new(*inputNeededError)) {
 		return
 	}
 	text := func(name string) string { return argument[string](c.arguments, name) }
@@ -33,7 +33,7 @@ func (c *call) record(event string, answer reply, err error) {
 		}
 	}
 	// Other errors can quote a file or a program.
-	switch refusal := policy.Refusal(""); {
+	switch refusal := policy.RefusalError(""); {
 	case event == "start":
 	case errors.As(err, &refusal):
 		entry.Outcome = err.Error()

@@ -3,10 +3,14 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
+
+// bySignal is how a command may end if one of its shell's processes is killed.
+var bySignal = regexp.MustCompile(`^(exit 137|exit 141|killed SIGKILL|lost)\b`)
 
 // A worker runs one operation at a time, with a session and files of its own.
 type worker struct {
@@ -78,14 +82,14 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 		return "", false
 	}
 	var stdout, said string
-	for tries, id := 0, ""; ; tries++ {
+	for tries := 0; ; tries++ {
 		_, output, _ := strings.Cut(reply.Text, "\n")
 		output, more, _ := strings.Cut(output, "[stderr]\n")
 		stdout, stderr, said = stdout+output, stderr+more, said+reply.Status()+"\n"
 		if going := reply.Is("running") || reply.Is("queued") || reply.Is("lost") && !strings.Contains(reply.Text, "cannot be known"); !going || tries == 12 {
 			break
 		}
-		id = reply.TaskID()
+		id := reply.TaskID()
 		for alive = false; !alive; {
 			if w.current() != c {
 				c, stdout, stderr = w.current(), "", "" // A new process shows it all again.
@@ -121,7 +125,7 @@ func (w *worker) judge(record *command, reply testbed.Reply, stdout, want string
 			w.count("marked gaps")
 		}
 		return true
-	case struck(shellKilled) && !reply.IsError && !reply.Is("running") && !reply.Is("queued") && !(reply.Is("exit") && len(strings.Fields(reply.Status())[1]) == 1):
+	case struck(shellKilled) && bySignal.MatchString(reply.Text):
 		w.count("ended by a killed shell")
 	case strings.Contains(reply.Text, "no task") && struck(selfKilled) && !strings.Contains(said, "running"):
 		w.count("queued in a killed process")

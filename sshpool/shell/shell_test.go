@@ -29,7 +29,7 @@ func TestFramesSeparateTextAndMarksWhereverReadsEnd(t *testing.T) {
 		var stream, wantText []byte
 		var wantMarks []string
 		for range random.IntN(12) {
-			if piece := lookalikes[random.IntN(len(lookalikes))] + "."[:random.IntN(2)]; random.IntN(3) > 0 && !(bytes.HasSuffix(wantText, []byte("\x1e")) && piece[0] == 'a') {
+			if piece := lookalikes[random.IntN(len(lookalikes))] + "."[:random.IntN(2)]; random.IntN(3) > 0 && (piece[0] != 'a' || !bytes.HasSuffix(wantText, []byte("\x1e"))) {
 				stream, wantText = append(stream, piece...), append(wantText, piece...)
 			} else {
 				wantMarks = append(wantMarks, "exit "+strings.Repeat("7", random.IntN(3)))

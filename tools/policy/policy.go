@@ -24,10 +24,10 @@ type Limits struct {
 	Allow, ReadOnly, Confirm []string
 }
 
-// Refusal is an action that the limits or the person did not allow.
-type Refusal string
+// RefusalError is an action that the limits or the person did not allow.
+type RefusalError string
 
-func (r Refusal) Error() string { return string(r) }
+func (r RefusalError) Error() string { return string(r) }
 
 func matches(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool { return hosts.Match(glob, name) })
@@ -48,11 +48,11 @@ func (l Limits) Check(name string, isAlias bool, effect Effect, sudo bool) (conf
 	}
 	switch {
 	case len(l.Allow) > 0 && !matches(l.Allow, name):
-		return false, Refusal(fmt.Sprintf("%s is not allowed: the person limited sshmcp to other hosts with --allow-host. ssh_list_hosts shows them", name))
+		return false, RefusalError(fmt.Sprintf("%s is not allowed: the person limited sshmcp to other hosts with --allow-host. ssh_list_hosts shows them", name))
 	case len(l.Allow) == 0 && l.Any() && !isAlias:
-		return false, Refusal(fmt.Sprintf("%s is not allowed: while hosts are limited, only aliases of the SSH config can be used. ssh_list_hosts shows them", name))
+		return false, RefusalError(fmt.Sprintf("%s is not allowed: while hosts are limited, only aliases of the SSH config can be used. ssh_list_hosts shows them", name))
 	case effect != Reads && l.IsReadOnly(name):
-		return false, Refusal(fmt.Sprintf("%s is read-only (--read-only-host), so nothing was done. Only listing, reading and downloading work there, without sudo", name))
+		return false, RefusalError(fmt.Sprintf("%s is read-only (--read-only-host), so nothing was done. Only listing, reading and downloading work there, without sudo", name))
 	}
 	return effect == Changes && matches(l.Confirm, name), nil
 }

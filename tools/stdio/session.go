@@ -40,7 +40,8 @@ func newSession(ctx context.Context) *session {
 func (s *session) write(out io.Writer) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	for err := error(nil); ; {
+	for {
+		var err error
 		select {
 		case notification := <-s.notifications:
 			err = encoder.Encode(notification)

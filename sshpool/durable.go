@@ -10,17 +10,7 @@ import (
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
-const (
-	// maxUnwatched is how much of a task's output is fetched while nobody watches.
-	maxUnwatched = 4 << 20
-	// recentOutput is how much is fetched of what a task printed meanwhile. The
-	// rest stays on the host until it is asked for.
-	recentOutput = 1 << 20
-	allOutput    = 1 << 40
-	backfillStep = 1 << 20
-	// lastWords is how long a task's last output may take after its end.
-	lastWords = 1500 * time.Millisecond
-)
+const backfillStep = 1 << 20
 
 // becomeTask completes the directory that the host has made for the command,
 // and follows it from there. With gap, the turn from channel to file was not clean.
@@ -87,106 +77,20 @@ func (c *command) follow(task shell.Task, backlog int64) error {
 			return err
 		}
 		began := time.Now()
-		c.stream(follower, conn, backlog)
+		(&following{command: c, source: follower, conn: conn}).drive(backlog)
 		follower.Close()
 		if !c.finished {
 			c.update(func() { c.behind = true })
-			// Nobody is asked to log in again for a task that nobody watches.
-			c.await(c.ctx, func() bool { return c.watchers > 0 })
+			if watched, _ := c.attention(); !watched {
+				// Nobody is asked to log in again for a task that nobody watches.
+				c.setState(Lost, ErrLost)
+				c.await(c.ctx, func() bool { return c.watchers > 0 })
+			}
 			sleep(c.ctx, 200*time.Millisecond-time.Since(began))
 			backlog = recentOutput
 		}
 	}
 	return nil
-}
-
-// stream drives one Follower until the task or the channel ends.
-func (c *command) stream(f *shell.Follower, conn *link.Conn, backlog int64) {
-	both := func(do func(stream int)) { do(shell.Stdout); do(shell.Stderr) }
-	both(func(stream int) { f.Request(stream, backlog) })
-	var expecting func()
-	defer func() {
-		if expecting != nil {
-			expecting()
-		}
-	}()
-	paused, hurried := false, false
-	for {
-		changed := c.next()
-		c.mu.Lock()
-		watched, flooded := c.watchers > 0, c.unwatched > maxUnwatched
-		c.mu.Unlock()
-		over, missing := f.Over()
-		switch {
-		case missing:
-			c.conclude(&Status{State: Lost, Err: errors.New("its directory on the host is gone, and its outcome with it")})
-			return
-		case over != nil && closed(c.capture.Done()):
-			c.concludeTask(*over)
-			return
-		case paused && (watched || over != nil):
-			paused = false
-			both(func(stream int) { f.Request(stream, recentOutput) })
-		case !paused && flooded && over == nil:
-			paused = true
-			both(f.Pause)
-		}
-		if watched && expecting == nil {
-			expecting = conn.Expect(link.Patient / 2)
-		} else if !watched && expecting != nil {
-			expecting()
-			expecting = nil
-		}
-
-		behind := over != nil
-		both(func(stream int) {
-			caughtUp, pieceFull := f.Position(stream)
-			if _, ended := c.capture.Progress(stream); pieceFull && !ended {
-				f.Request(stream, allOutput)
-			}
-			behind = behind || !caughtUp
-		})
-		if c.setBehind(behind) {
-			continue
-		}
-
-		var late <-chan time.Time
-		if over != nil && !hurried {
-			late = time.After(20 * time.Millisecond)
-		} else if over != nil {
-			late = time.After(lastWords)
-		}
-		select {
-		case <-f.Changed:
-		case <-changed:
-		case <-f.Closed:
-			return
-		case <-late:
-			if !hurried {
-				// Some tails look at their file only once a second.
-				hurried = true
-				both(func(stream int) { f.Request(stream, allOutput) })
-			} else if _, err := conn.RoundTrip(); err == nil && len(f.Changed) == 0 {
-				c.concludeTask(*over)
-				return
-			}
-		}
-	}
-}
-
-// setBehind records whether the host has more, and reports whether that is news.
-// Catching up shows that the host can be reached.
-func (c *command) setBehind(behind bool) (news bool) {
-	c.mu.Lock()
-	news, state := c.behind != behind, c.status.State
-	c.mu.Unlock()
-	if state != Running && !behind {
-		c.setState(Running, nil)
-	}
-	if news {
-		c.update(func() { c.behind = behind })
-	}
-	return news
 }
 
 // concludeTask finishes the job from the host's last report.

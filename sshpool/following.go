@@ -1,0 +1,128 @@
+package sshpool
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/link"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+const (
+	// maxUnwatched is how much of a task's output is fetched while nobody watches.
+	maxUnwatched = 4 << 20
+	// recentOutput is how much is fetched of what a task printed meanwhile. The
+	// rest stays on the host until it is asked for.
+	recentOutput = 1 << 20
+	allOutput    = 1 << 40
+	// Once a task is over, its last output is asked for again after lateWords,
+	// since some tails look only once a second, and given up after lastWords.
+	lateWords, lastWords = 20 * time.Millisecond, 1500 * time.Millisecond
+)
+
+// following is a task's output coming over one channel.
+type following struct {
+	*command
+	source          *shell.Follower
+	conn            *link.Conn
+	stopExpecting   func() // set while somebody watches
+	paused, hurried bool
+}
+
+// drive returns when the task or the channel has ended.
+func (f *following) drive(backlog int64) {
+	defer f.expect(false)
+	f.requestBoth(backlog)
+	for {
+		changed := f.next()
+		over, missing := f.source.Over()
+		switch {
+		case missing:
+			f.conclude(&Status{State: Lost, Err: errors.New("its directory on the host is gone, and its outcome with it")})
+			return
+		case over != nil && closed(f.capture.Done()):
+			f.concludeTask(*over)
+			return
+		}
+		f.pace(over != nil)
+		f.advance(over != nil)
+
+		var late <-chan time.Time
+		if over != nil && f.hurried {
+			late = time.After(lastWords)
+		} else if over != nil {
+			late = time.After(lateWords)
+		}
+		select {
+		case <-f.source.Changed:
+		case <-changed:
+		case <-f.source.Closed:
+			return
+		case <-late:
+			if !f.hurried {
+				f.hurried = true
+				f.requestBoth(allOutput)
+			} else if _, err := f.conn.RoundTrip(); err == nil && len(f.source.Changed) == 0 {
+				f.concludeTask(*over)
+				return
+			}
+		}
+	}
+}
+
+func (f *following) requestBoth(backlog int64) {
+	f.source.Request(shell.Stdout, backlog)
+	f.source.Request(shell.Stderr, backlog)
+}
+
+// pace pauses a flood that nobody watches, and watches the link while somebody does.
+func (f *following) pace(over bool) {
+	watched, flooded := f.attention()
+	f.expect(watched)
+	switch {
+	case f.paused && (watched || over):
+		f.paused = false
+		f.requestBoth(recentOutput)
+	case !f.paused && flooded && !over:
+		f.paused = true
+		f.source.Pause(shell.Stdout)
+		f.source.Pause(shell.Stderr)
+	}
+}
+
+func (j *Job) attention() (watched, flooded bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.watchers > 0, j.unwatched > maxUnwatched
+}
+
+func (f *following) expect(on bool) {
+	switch {
+	case on && f.stopExpecting == nil:
+		f.stopExpecting = f.conn.Expect(link.Patient / 2)
+	case !on && f.stopExpecting != nil:
+		f.stopExpecting()
+		f.stopExpecting = nil
+	}
+}
+
+// advance moves on to each stream's next piece, and records whether the host has more.
+func (f *following) advance(over bool) {
+	behind, heard := over, false
+	for stream := range f.Logs {
+		caughtUp, pieceFull := f.source.Position(stream)
+		if _, ended := f.capture.Progress(stream); pieceFull && !ended {
+			f.source.Request(stream, allOutput)
+		}
+		behind, heard = behind || !caughtUp, heard || caughtUp
+	}
+	f.mu.Lock()
+	news, lost := f.behind != behind, f.status.State == Lost
+	f.mu.Unlock()
+	if lost && heard && !over {
+		f.setState(Running, nil)
+	}
+	if news {
+		f.update(func() { f.behind = behind })
+	}
+}
