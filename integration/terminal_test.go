@@ -56,7 +56,7 @@ func TestExecOnATerminalShowsPrograms(t *testing.T) {
 	settled(c, id, typeInto(c, id, "import os; print(os.environ['WORD'], 6*7)\n"), "carried 42")
 	typeInto(c, id, "", "C-d").Want("exit 0")
 
-	top := c.Exec("top -d 0.1", onTerminal)
+	top := c.Exec("top -d 0.1", inSession, onTerminal)
 	settled(c, top.TaskID(), top, `PID USER`).Want("running", "its screen")
 	typeInto(c, top.TaskID(), "q")
 	poll(c, top.TaskID()).Want("exit 0")

@@ -34,6 +34,7 @@ type Job struct {
 	Logs    [2]*output.Log // standard output and standard error
 
 	name   string
+	number int // its place among the jobs of this process
 	remote *Remote
 	// ctx ends the job's waiting for a turn or a channel, and a transfer's work.
 	ctx       context.Context

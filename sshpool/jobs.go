@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/output"
 	"github.com/sshmcp/sshmcp/sshpool/shell"
@@ -52,7 +51,8 @@ func (p *Pool) launch(job *Job, run func()) *Job {
 	case len(p.jobs)-len(p.finished) >= MaxJobs:
 		refusal = fmt.Errorf("%d jobs are unfinished, which is the limit. Wait for some, or cancel them", MaxJobs)
 	default:
-		p.jobs[job.name] = job
+		p.launched++
+		p.jobs[job.name], job.number = job, p.launched
 		p.running.Go(run)
 	}
 	p.mu.Unlock()
@@ -83,13 +83,7 @@ func (p *Pool) Jobs() []*Job {
 	p.mu.Lock()
 	jobs := slices.Collect(maps.Values(p.jobs))
 	p.mu.Unlock()
-	starts := make(map[*Job]time.Time, len(jobs))
-	for _, job := range jobs {
-		if starts[job] = job.Status().Started; starts[job].IsZero() {
-			starts[job] = time.Now()
-		}
-	}
-	slices.SortFunc(jobs, func(a, b *Job) int { return starts[a].Compare(starts[b]) })
+	slices.SortFunc(jobs, func(a, b *Job) int { return a.number - b.number })
 	return jobs
 }
 

@@ -56,8 +56,9 @@ type Pool struct {
 	sessions map[string]*Session
 	forwards []*Forward
 	jobs     map[string]*Job // by name: the unfinished ones, and tasks
-	finished []*Job          // tasks that have ended, oldest first
-	trimmed  int             // how many of those have had their logs trimmed
+	launched int
+	finished []*Job // tasks that have ended, oldest first
+	trimmed  int    // how many of those have had their logs trimmed
 }
 
 // New returns a Pool. It reads no file and opens no connection.

@@ -77,13 +77,17 @@ func Probe(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Re
 		}
 		return nil, nil, err
 	}
+	nudged := make(chan struct{})
 	timer := time.AfterFunc(nudgeAfter, func() {
+		defer close(nudged)
 		if unixServer.Match(ch.Conn.ServerVersion()) {
 			_, _ = io.WriteString(ch, "\n\n\n")
 		}
 	})
 	stdout, stderr, err = Greet(ch, terminal)
-	timer.Stop()
+	if !timer.Stop() {
+		<-nudged
+	}
 	if err == nil {
 		_, _ = io.WriteString(ch, setupLine(script)) // The reader sees the channel's end.
 	}

@@ -34,6 +34,7 @@ __report() {
 	done
 	# These belong to a connection or a process, and must not outlive it.
 	[ "${SSH_AUTH_SOCK-}" != "$__socket" ] || unset SSH_AUTH_SOCK
+	[ "${TERM-}" != dumb ] || unset TERM
 	unset SSH_CLIENT SSH_CONNECTION SSH_TTY SSHMCP_JOB __script __go __input __socket __status __saved __hide __l __nl __text
 	if [ -n "${BASH_VERSION-}" ]; then __report_bash; else __report_sh; fi
 	__mark saved
