@@ -3,6 +3,7 @@ package integration
 import (
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -94,6 +95,24 @@ func TestTransferResumesInALaterCall(t *testing.T) {
 		b.Call(b.tool, b.args).Want("done 1 file")
 		b.wantCopiedOnce(t)
 	})
+}
+
+func TestTransferTreesCutAtRandom(t *testing.T) {
+	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
+		link, random := testbed.NewRelay(t, s.Host, 0), rand.New(rand.NewPCG(9, 9))
+		c, src, back := testbed.Connect(t, link.Host), testbed.TempDir(t), testbed.TempDir(t)
+		upload(c, src, "copy").Want("done")
+		cutSoon := func() { link.CutAfter(1 + random.Int64N(1<<(10+random.IntN(12)))) }
+		for range 6 {
+			scramble(t, random, src, 0)
+			cutSoon()
+			upload(c, src, "copy", "delete", true).Want("done")
+			wantSameTree(t, s.Path("copy"), src)
+			cutSoon()
+			download(c, "copy", back, "delete", true).Want("done")
+			wantSameTree(t, back, src)
+		}
+	}, "bash", "sftp")
 }
 
 func TestTransferWithOneChannelAConnection(t *testing.T) {

@@ -18,7 +18,8 @@ import (
 
 const (
 	packetSize = 32 << 10 // the most that every server reads or writes at once
-	sftpWidth  = 64
+	// sftpWidth is how many files or directories are open at once. Requests that open nothing can be more.
+	sftpWidth = 64
 	// maxSFTPListing bounds the replies that pkg/sftp gathers in memory while it lists.
 	maxSFTPListing = 32 << 20
 )
@@ -66,7 +67,7 @@ func withSFTP(ctx context.Context, remote *sshpool.Remote, use func(*diskSide) e
 		d, err = startSFTP(stream)
 	}
 	if err == nil {
-		err = use(&diskSide{disk: d, width: sftpWidth})
+		err = use(&diskSide{disk: d, width: 4 * sftpWidth})
 	}
 	if stop() && !isLinkError(err) {
 		stream.Park("sftp", d)
@@ -85,11 +86,13 @@ func withSFTP(ctx context.Context, remote *sshpool.Remote, use func(*diskSide) e
 func startSFTP(stream io.ReadWriteCloser) (*sftpDisk, error) {
 	d := &sftpDisk{meter: &meter{Reader: stream}}
 	var err error
-	if d.Client, err = sftp.NewClientPipe(d.meter, stream, sftp.UseConcurrentWrites(true)); err != nil {
+	if d.Client, err = sftp.NewClientPipe(d.meter, stream, sftp.UseConcurrentWrites(true)); errors.Is(err, sshpool.ErrLost) {
+		return nil, linkError{err}
+	} else if err != nil {
 		return nil, linkError{fmt.Errorf("SFTP did not start, as happens when a start-up file prints something: %w", err)}
 	}
 	if d.home, err = d.Getwd(); err != nil {
-		return d, linkError{err}
+		return d, linkError{d.explain(".", err)}
 	}
 	return d, nil
 }
@@ -118,7 +121,8 @@ func (d *sftpDisk) explain(p string, err error) error {
 	case err == nil || isLinkError(err):
 	case errors.Is(err, errFlood):
 		return linkError{errFlood}
-	case errors.Is(err, sftp.ErrSSHFxConnectionLost) || errors.Is(err, sshpool.ErrLost) || errors.Is(err, io.EOF):
+	case errors.Is(err, sftp.ErrSSHFxConnectionLost) || errors.Is(err, sshpool.ErrLost) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe):
 		return linkError{fmt.Errorf("the SFTP session ended: %w", sshpool.ErrLost)}
 	case status != nil && status.FxCode() == sftp.ErrSSHFxFailure:
 		// The protocol has no code for a full disk.
