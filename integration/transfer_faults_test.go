@@ -212,7 +212,17 @@ func (liar) Fileread(*sftp.Request) (io.ReaderAt, error) { return strings.NewRea
 func TestTransferFromALyingServer(t *testing.T) {
 	t.Parallel()
 	mock := testbed.StartMock(t, testbed.MockOptions{Subsystem: func(s *testbed.MockSession) int {
-		_ = sftp.NewRequestServer(s, sftp.Handlers{FileGet: liar{}, FileList: liar{s.Done}}).Serve()
+		// The server's writer outlives Serve, so it is kept off the channel.
+		replies, w := io.Pipe()
+		go func() {
+			_ = sftp.NewRequestServer(struct {
+				io.Reader
+				io.WriteCloser
+			}{s, w}, sftp.Handlers{FileGet: liar{}, FileList: liar{s.Done}}).Serve()
+			_ = w.Close()
+		}()
+		_, _ = io.Copy(s, replies)
+		_ = replies.Close()
 		return 0
 	}})
 	c, dir := testbed.Connect(t, mock.Host), localTree(t, "outside/kept")
