@@ -160,10 +160,10 @@ func (m *Mock) session(s MockSession, requests <-chan *ssh.Request) {
 	}
 }
 
+// run sends no EOF, which would race with any writer that the handler has left.
 func (s *MockSession) run(handler func(*MockSession) int) {
 	defer s.Close()
 	if status := handler(s); status >= 0 {
-		_ = s.CloseWrite()
 		_, _ = s.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)}))
 	}
 }
