@@ -86,7 +86,8 @@ func (r *row) warm() {
 }
 
 // race gives each contender so many turns. The order reverses every round, so
-// that none always runs in the wake of the same other.
+// that none always runs in the wake of the same other. A peer that takes over
+// five seconds is bound by the link, not by chance, and gets one turn.
 func (r *row) race(rounds int) {
 	if r.bench.quick {
 		rounds = 1
@@ -94,6 +95,9 @@ func (r *row) race(rounds int) {
 	order := slices.Clone(r.contenders)
 	for range rounds {
 		for _, c := range order {
+			if !c.ours && len(c.samples) > 0 && c.samples[0] > 5000 {
+				continue
+			}
 			time.Sleep(10 * ms)
 			for range max(1, r.burst) {
 				c.samples = append(c.samples, c.sample())

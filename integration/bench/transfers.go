@@ -25,7 +25,7 @@ func transferRows(b *bench) {
 			r.wantLevel("scp")
 		})
 		b.row("256 MiB "+way, far, func(r *row) {
-			r.copying(way, oneFile(r.size(256*mib))).raceWith(2, "scp", "rsync")
+			r.copying(way, oneFile(r.size(256*mib))).raceWith(3, "scp", "rsync")
 			r.wantLead(3, "scp")
 		})
 		for _, roundTrip := range roundTrips {
@@ -135,6 +135,14 @@ func (c *copying) raceWith(rounds int, programs ...string) {
 func smallTransfer(c *copying) {
 	c.enterBoth(c.byClient)
 	c.enterPrograms("scp")
+	// At every delay, these two would add a minute to a run.
+	if c.roundTrip == local || c.roundTrip == far {
+		c.enterPeers()
+	}
+	c.raceWarm(6)
+}
+
+func (c *copying) enterPeers() {
 	for _, peer := range []struct {
 		name, tool string
 		config     testbed.Config
@@ -151,7 +159,6 @@ func smallTransfer(c *copying) {
 			})
 		})
 	}
-	c.raceWarm(6)
 }
 
 func commandDuring(c *copying) {
