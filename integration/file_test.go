@@ -230,3 +230,14 @@ func TestFileWithSudo(t *testing.T) {
 	writeFile(c, "~/by-root", "x", "sudo", true).Want("")
 	wantPrinted(t, s, "stat -c '%a %U' /etc/app.conf by-root; cat by-root", "600 other\n644 root\nx")
 }
+
+// Where there is a shell, files go through it, so its paths are the only ones.
+func TestFilePathsAreTheShellsWhereSFTPIsRootedElsewhere(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{NoSFTP: true, Config: []string{"Subsystem sftp internal-sftp -d /tmp"}})
+	c := testbed.Connect(t, server.Host)
+	c.Call("ssh_write_file", testbed.Args{"host": server.Alias, "path": "written", "content": "one\n"}).Want("done")
+	local := testbed.WriteFile(t, c.Dir+"/local", "two\n", 0o644)
+	c.Call("sftp_upload", testbed.Args{"host": server.Alias, "local_path": local, "remote_path": "~/sent"}).Want("done")
+	c.Exec("cat written sent").WantOutput("one\ntwo\n")
+}
