@@ -292,3 +292,16 @@ func TestTaskPollSendsProgressAndCanBeCancelled(t *testing.T) {
 	server.WriteFile("stop", "")
 	wantText(t, poll(c, id), "exit 0\nepoch 1\n")
 }
+
+func TestTaskEndsAreSeenAmongMany(t *testing.T) {
+	t.Parallel()
+	c := testbed.Connect(t, testbed.Start(t, testbed.Options{}).Host)
+	var ids []string
+	for range 30 {
+		ids = append(ids, c.Exec("until [ -e go ]; do sleep 1; done; exit 2", inBackground).Want("running").TaskID())
+	}
+	c.Exec("touch go")
+	for _, id := range ids {
+		wantText(t, poll(c, id), "exit 2\n")
+	}
+}

@@ -49,6 +49,7 @@ sweep() {
 cancel() {
 	tag=$2 root=$3 known=
 	if each_store in_store "$1" && [ -e "$store/$1/running" ]; then
+		umask 077
 		true >"$store/$1/cancelled"
 	fi 2>/dev/null
 	sweep TERM || return 0

@@ -27,7 +27,7 @@ fetch() {
 # bytes before its end if that is later. It follows the newest piece, and the
 # client asks again when that is full.
 send() {
-	trap 'kill "$!"; wait; exit' TERM
+	end_with_child
 	for newest in "$1".b*; do :; done
 	at=$2 size=0
 	measure "$newest" "$2"
@@ -47,6 +47,8 @@ send() {
 			wait
 		fi
 	done
+	sleep 0.05 &
+	wait
 	mark stopped
 	idle
 } 2>/dev/null
@@ -80,10 +82,18 @@ follow() {
 # cannot pass to another process.
 stop() { [ -z "$1" ] || { kill "$1" && wait "$1"; } 2>/dev/null || :; }
 
+# end_with_child has TERM end a background job together with its one child. Until
+# it has a child, $! is its parent's, and names another job. A child that has only
+# just been forked could miss any signal but KILL.
+end_with_child() {
+	inherited=$!
+	trap '[ "$!" = "$inherited" ] || kill -KILL "$!"; wait; exit' TERM
+}
+
 idle() { while kill -0 $$; do sleep 600 & wait; done; }
 
 await_end() {
-	trap 'kill "$!"; exit' TERM
+	end_with_child
 	# Opening it for writing too keeps the open from blocking.
 	# shellcheck disable=SC2094
 	[ ! -p alive ] || { read -r _ 3<>alive <alive 3>&- & wait; }

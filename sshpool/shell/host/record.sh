@@ -24,6 +24,7 @@ relay() {
 	while dd bs=1048576 count=1 >"$1.turn" && [ -s "$1.turn" ]; do
 		pass 1 <"$1.turn"
 		if LC_ALL=C tr -d '\000' <"$1.turn" | LC_ALL=C grep -qF "${nonce}last"; then
+			true >"$1.b$origin"
 			mark switched >&3
 			break
 		fi
@@ -124,7 +125,7 @@ turn() {
 		(mark nudge) || return
 	done
 	[ -e "$task/$1.b$origin" ] || mark last
-	until [ -e "$task/$1.b$origin" ]; do
+	until [ -e "$task/$1.b$origin" ] && [ ! -e "$task/$1.turn" ]; do
 		[ -d "$task" ] || return
 		nap 0.002
 	done
