@@ -14,20 +14,16 @@ import (
 	"github.com/sshmcp/sshmcp/tools"
 )
 
-type checkCommand struct {
-	Host string `arg:"" help:"An alias, or [user@]hostname[:port]."`
-}
-
-// Run is ssh_host_info with check, for a person. On a terminal it asks for
+// check is ssh_host_info with check, for a person. On a terminal it asks for
 // secrets there, and offers to trust a new host key.
-func (c checkCommand) Run(ctx context.Context, f *flags) error {
-	person, atTerminal := ask.New(f.Askpass), term.IsTerminal(int(os.Stdin.Fd()))
+func check(ctx context.Context, f *flags, name string) error {
+	person, atTerminal := newPerson(f), term.IsTerminal(int(os.Stdin.Fd()))
 	if atTerminal {
 		person = ask.NewTerminal()
 	}
-	pool := f.newPool(person)
+	pool := newPool(f, person)
 	defer pool.Close()
-	host, err := pool.Config.Resolve(ctx, c.Host)
+	host, err := pool.Config.Resolve(ctx, name)
 	if err != nil {
 		return err
 	}

@@ -10,48 +10,109 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alecthomas/kong"
+	"github.com/spf13/pflag"
 
-	"github.com/sshmcp/sshmcp/tools/audit"
+	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
-// flags apply to every command. Each can also be set as SSHMCP_NAME.
+// flags apply to every command.
 type flags struct {
-	SSHConfig    string           `name:"ssh-config" placeholder:"FILE" type:"path" help:"SSH config to read, as ssh -F."`
-	MaxWait      time.Duration    `default:"55s" placeholder:"55s" help:"Longest wait of one call."`
-	MaxOutput    int              `default:"8000" placeholder:"8000" help:"Bytes of command output in one reply. A file read gets four times as much."`
-	Dashboard    bool             `help:"Start the dashboard at once, not at first use."`
-	AllowHost    []string         `placeholder:"GLOB" help:"Only these hosts can be used."`
-	ReadOnlyHost []string         `placeholder:"GLOB" help:"On these, only listing, reading and downloading work."`
-	ConfirmHost  []string         `placeholder:"GLOB" help:"On these, you approve each command, write and forward."`
-	PlainHost    []string         `placeholder:"GLOB" help:"On these, each command is one ordinary exec request, sent as it is."`
-	LocalDir     []string         `placeholder:"DIR" type:"path" help:"The only local directories that transfers may touch."`
-	Askpass      string           `env:"SSHMCP_ASKPASS,SSH_ASKPASS" placeholder:"PROGRAM" help:"Asks you for secrets and approvals."`
-	Audit        string           `placeholder:"FILE" help:"Audit log, or \"off\". By default, sshmcp/audit.jsonl under XDG_STATE_HOME."`
-	Log          slog.Level       `default:"warn" placeholder:"warn" help:"Logging on standard error: debug, info, warn or error."`
-	Version      kong.VersionFlag `env:"-" help:"Print the version."`
+	set *pflag.FlagSet
+
+	sshConfig, askpass, audit, listen string
+	maxWait                           time.Duration
+	maxOutput                         int
+	limits                            policy.Limits
+	plainHosts, localDirs             []string
+	log                               slog.Level
+	dashboard, version, help          bool
 }
 
-// AfterApply is called by kong once the flags are read.
-func (f *flags) AfterApply() error {
-	// "a, b" in a variable must not make a limit that matches nothing.
-	for _, globs := range []*[]string{&f.AllowHost, &f.ReadOnlyHost, &f.ConfirmHost, &f.PlainHost} {
-		var split []string
-		for _, glob := range *globs {
-			if strings.Contains(glob, "@") || strings.Count(glob, ":") == 1 || strings.HasPrefix(glob, "!") {
-				return fmt.Errorf("the host glob %q would match nothing: it is matched against the name alone, with * and ?", glob)
+func newFlags() *flags {
+	f := &flags{set: pflag.NewFlagSet("sshmcp", pflag.ContinueOnError)}
+	set := f.set
+	set.SortFlags = false
+	set.StringVar(&f.sshConfig, "ssh-config", "", "read this `FILE`, as ssh -F")
+	set.DurationVar(&f.maxWait, "max-wait", 55*time.Second, "longest wait of one call")
+	set.IntVar(&f.maxOutput, "max-output", 8000, "`BYTES` of command output in one reply; a file read gets four times as much")
+	set.BoolVar(&f.dashboard, "dashboard", false, "start the dashboard at once, not at first use")
+	set.StringSliceVar(&f.limits.Allow, "allow-host", nil, "only hosts that match a `GLOB` can be used")
+	set.StringSliceVar(&f.limits.ReadOnly, "read-only-host", nil, "on hosts that match a `GLOB`, only listing, reading and downloading work")
+	set.StringSliceVar(&f.limits.Confirm, "confirm-host", nil, "on hosts that match a `GLOB`, you approve each command, write and forward")
+	set.StringSliceVar(&f.plainHosts, "plain-host", nil, "on hosts that match a `GLOB`, each command is sent as it is")
+	set.StringSliceVar(&f.localDirs, "local-dir", nil, "transfers may touch only this local `DIR`")
+	set.StringVar(&f.askpass, "askpass", "", "the `PROGRAM` that asks you for secrets and approvals (default $SSH_ASKPASS)")
+	set.StringVar(&f.audit, "audit", "", "the audit log's `FILE`, or off (default $XDG_STATE_HOME/sshmcp/audit.jsonl)")
+	set.TextVar(&f.log, "log", slog.LevelWarn, "`LEVEL` of logging on standard error: debug, info, warn or error")
+	set.StringVar(&f.listen, "listen", "", "the `ADDR` of serve (default 127.0.0.1, at $PORT or 8022)")
+	set.BoolVar(&f.version, "version", false, "print the version")
+	set.BoolVarP(&f.help, "help", "h", false, "print this text")
+	return f
+}
+
+// parse reads the command line, and then SSHMCP_NAME for each flag that it lacks.
+func (f *flags) parse(arguments []string) error {
+	err := f.set.Parse(arguments)
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		variable := "SSHMCP_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		// Installers commonly set SSHMCP_VERSION for themselves.
+		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "version" && err == nil {
+			if err = f.set.Set(flag.Name, value); err != nil {
+				err = fmt.Errorf("%s: %w", variable, err)
 			}
-			split = append(split, strings.Fields(glob)...)
 		}
-		*globs = split
-	}
+	})
 	switch {
-	case f.MaxWait <= 0:
+	case err != nil:
+		return err
+	case f.maxWait <= 0:
 		return errors.New("--max-wait must be positive, such as 55s")
-	case f.MaxOutput < 200 || f.MaxOutput > 4<<20:
+	case f.maxOutput < 200 || f.maxOutput > 4<<20:
 		return errors.New("--max-output must be from 200 to 4194304 bytes")
 	}
+	if f.sshConfig != "none" {
+		f.sshConfig = absolute(f.sshConfig)
+	}
+	if f.audit != "off" {
+		f.audit = absolute(f.audit)
+	}
+	for i, dir := range f.localDirs {
+		f.localDirs[i] = absolute(strings.TrimSpace(dir))
+	}
+	return errors.Join(tidyGlobs(&f.limits.Allow), tidyGlobs(&f.limits.ReadOnly), tidyGlobs(&f.limits.Confirm), tidyGlobs(&f.plainHosts))
+}
+
+// tidyGlobs keeps a limit from matching nothing by the way that it was typed.
+func tidyGlobs(globs *[]string) error {
+	*globs = strings.Fields(strings.Join(*globs, " "))
+	for _, glob := range *globs {
+		if strings.ContainsAny(glob, `@![]{}'"`) || strings.Count(glob, ":") == 1 {
+			return fmt.Errorf("the host glob %q would match nothing: it has only * and ?, and is matched against the name without user and port", glob)
+		}
+	}
 	return nil
+}
+
+// absolute also expands "~", since clients start their servers with no shell.
+func absolute(path string) string {
+	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
+		return filepath.Join(home(), rest)
+	}
+	if whole, err := filepath.Abs(path); err == nil && path != "" {
+		return whole
+	}
+	return path
+}
+
+func home() string {
+	dir, err := os.UserHomeDir()
+	if err != nil {
+		// Some clients start their servers with no HOME.
+		if account, err := user.Current(); err == nil {
+			return account.HomeDir
+		}
+	}
+	return dir
 }
 
 // stateDir is where sshmcp keeps its own files.
@@ -59,22 +120,16 @@ func stateDir() string {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "sshmcp")
 	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		// Some clients start their servers with no HOME.
-		if account, err := user.Current(); err == nil {
-			home = account.HomeDir
-		}
-	}
-	return filepath.Join(home, ".local", "state", "sshmcp")
+	return filepath.Join(home(), ".local", "state", "sshmcp")
 }
 
-func (f *flags) auditLog() audit.Log {
-	switch f.Audit {
+// auditFile is "" if the audit log is off.
+func (f *flags) auditFile() string {
+	switch f.audit {
 	case "off":
 		return ""
 	case "":
-		return audit.Log(filepath.Join(stateDir(), "audit.jsonl"))
+		return filepath.Join(stateDir(), "audit.jsonl")
 	}
-	return audit.Log(kong.ExpandPath(f.Audit))
+	return f.audit
 }

@@ -5,25 +5,30 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"os"
 	"strconv"
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/sshmcp/sshmcp/tools/stdio"
 )
 
-type serveCommand struct {
-	Listen string `placeholder:"ADDR" help:"Address to listen on. By default 127.0.0.1, at PORT or 8022."`
+func serveStdio(ctx context.Context, f *flags) error {
+	a := newApp(f)
+	defer a.close()
+	if f.dashboard {
+		if _, err := a.dashboard.URL(""); err != nil {
+			slog.Warn("the dashboard cannot start", "error", err)
+		}
+	}
+	return stdio.Serve(ctx, a.tools.MCP, os.Stdin, os.Stdout)
 }
 
-// Help is shown by kong.
-func (serveCommand) Help() string {
-	return "Clients of /mcp must send the token in SSHMCP_BEARER. If that is not set, one is made and printed."
-}
-
-func (c serveCommand) Run(ctx context.Context, f *flags) error {
-	addr := cmp.Or(c.Listen, defaultAddr())
-	if _, err := strconv.ParseUint(cmp.Or(os.Getenv("PORT"), "0"), 10, 16); err != nil && c.Listen == "" {
+func serveHTTP(ctx context.Context, f *flags) error {
+	addr := cmp.Or(f.listen, defaultAddr())
+	if _, err := strconv.ParseUint(cmp.Or(os.Getenv("PORT"), "0"), 10, 16); err != nil && f.listen == "" {
 		return fmt.Errorf("PORT is %q, which is not a port number. Correct it, or use --listen", os.Getenv("PORT"))
 	}
 	bearer := strings.TrimSpace(os.Getenv("SSHMCP_BEARER"))
@@ -35,7 +40,7 @@ func (c serveCommand) Run(ctx context.Context, f *flags) error {
 	// ssh would pass it on to a ProxyCommand, or by SendEnv to a host.
 	_ = os.Unsetenv("SSHMCP_BEARER")
 
-	a := f.newApp()
+	a := newApp(f)
 	endpoint := a.tools.Endpoint()
 	defer endpoint.Close()
 	defer a.close()

@@ -3,24 +3,23 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/alecthomas/kong"
+	"github.com/spf13/pflag"
 
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
-
-type setupCommand struct {
-	Client string `arg:"" enum:"claude-desktop,claude-code,codex,gemini,cursor,vscode" help:"One of: ${enum}."`
-}
 
 // maxWaits stay below the time after which each client gives up on a call.
 var maxWaits = map[string]string{
 	"claude-desktop": "55s", "cursor": "55s", "claude-code": "110s", "codex": "280s", "vscode": "280s", "gemini": "9m",
 }
+
+func clientNames() string { return strings.Join(slices.Sorted(maps.Keys(maxWaits)), ", ") }
 
 type serverEntry struct {
 	Name    string            `json:"name,omitempty"`
@@ -29,8 +28,11 @@ type serverEntry struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-// Run prints the entry or command on standard output, and where it goes on standard error.
-func (c setupCommand) Run(parsed *kong.Context) error {
+// setup prints the entry or command on standard output, and where it goes on standard error.
+func setup(f *flags, client string) error {
+	if maxWaits[client] == "" {
+		return fmt.Errorf("setup needs one of these clients: %s", clientNames())
+	}
 	path, err := os.Executable()
 	if err != nil {
 		return err
@@ -38,14 +40,14 @@ func (c setupCommand) Run(parsed *kong.Context) error {
 	if strings.Contains(path, "go-build") {
 		fmt.Fprintln(os.Stderr, `This binary is a temporary one of "go run". Install sshmcp, and run this again.`)
 	}
-	entry := serverEntry{Command: path, Args: givenFlags(parsed)}
+	entry := serverEntry{Command: path, Args: givenFlags(f.set)}
 	if !slices.Contains(entry.Args, "--max-wait") {
-		entry.Args = append(entry.Args, "--max-wait", maxWaits[c.Client])
+		entry.Args = append(entry.Args, "--max-wait", maxWaits[client])
 	}
 	command := words(append([]string{path}, entry.Args...))
 
 	var text, where string
-	switch c.Client {
+	switch client {
 	case "claude-desktop":
 		// It expands no variables, and does not read the shell's profile.
 		if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
@@ -74,24 +76,20 @@ func (c setupCommand) Run(parsed *kong.Context) error {
 }
 
 // givenFlags repeats the flags of this command line, with paths made absolute.
-func givenFlags(parsed *kong.Context) (arguments []string) {
-	seen := map[*kong.Flag]bool{}
-	for _, step := range parsed.Path {
-		if step.Flag == nil || seen[step.Flag] {
-			continue
+func givenFlags(set *pflag.FlagSet) (arguments []string) {
+	set.Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
 		}
-		seen[step.Flag] = true
-		switch value := parsed.FlagValue(step.Flag).(type) {
-		case bool:
-			arguments = append(arguments, fmt.Sprintf("--%s=%t", step.Flag.Name, value))
-		case []string:
-			for _, item := range value {
-				arguments = append(arguments, "--"+step.Flag.Name, item)
+		for _, value := range values {
+			if flag.Value.Type() == "bool" {
+				arguments = append(arguments, "--"+flag.Name+"="+value)
+			} else {
+				arguments = append(arguments, "--"+flag.Name, value)
 			}
-		default:
-			arguments = append(arguments, "--"+step.Flag.Name, fmt.Sprint(value))
 		}
-	}
+	})
 	return arguments
 }
 

@@ -54,14 +54,15 @@ func TestExecSurvivesStartUpFiles(t *testing.T) {
 		"reads":         "read -r answer; export OK=1\n",
 		"aliases":       "shopt -s expand_aliases; alias rm='rm -i'; export OK=1\n",
 		"execs fish":    interactiveOnly + "export OK=1; exec fish\n",
+		"execs zsh":     "export OK=1\nexec zsh\n",
 		"starts daemon": "export OK=1\n" + interactiveOnly + "sleep 300 &\n",
 		"hangs":         "export OK=1\n" + interactiveOnly + "sleep 300\n",
 		"exits":         "export OK=1\n" + interactiveOnly + "exit\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if strings.Contains(bashrc, "fish") {
-				testbed.Need(t, "fish")
+			if shell, ok := strings.CutPrefix(name, "execs "); ok {
+				testbed.Need(t, shell)
 			}
 			server := testbed.Start(t, testbed.Options{Files: map[string]string{".bashrc": bashrc}})
 			c := testbed.Connect(t, server.Host)

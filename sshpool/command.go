@@ -51,6 +51,8 @@ func (p *Pool) Exec(target Target, exec Exec) *Job {
 	c := newCommand(p.newJob(target, kind, title, shell.NewName()))
 	c.exec, c.session = exec, target.Session
 	c.request = shell.Request{Name: c.name, Script: exec.Command, Stdin: []byte(exec.Stdin), Dir: exec.Dir, Background: exec.Background}
+	// The hosts of a fleet may share a machine, as containers do.
+	c.request.Unhurried = exec.Fleet != nil
 	if c.session != nil {
 		c.session.enqueue(c.Job)
 	}

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 	"github.com/sshmcp/sshmcp/sshpool/shell"
@@ -17,8 +18,6 @@ import (
 
 // MaxSessions bounds the sessions, ended ones included.
 const MaxSessions = 1000
-
-var sessionName = regexp.MustCompile(`^\PC{1,100}$`)
 
 // Session is a queue of commands and the state that passes from each to the
 // next. It holds no process, so "exit", a cancel or a broken link cannot end it.
@@ -72,7 +71,7 @@ func (p *Pool) Connect(ctx context.Context, name string, remote *Remote, dir str
 
 func (p *Pool) claim(session *Session) error {
 	name := session.Name
-	if !sessionName.MatchString(name) || strings.Trim(name, "./ ") == "" {
+	if utf8.RuneCountInString(name) > 100 || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) || strings.Trim(name, "./ ") == "" {
 		return fmt.Errorf("%.120q cannot name a session: use up to 100 printable characters", name)
 	}
 	p.mu.Lock()

@@ -17,15 +17,13 @@ const (
 	bootLine         = `exec sh -c 'printf "\036err" >&2; printf "\036out"; ` + awaitSetup + `' sshmcp`
 	terminalBootLine = `exec sh -c '__modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
 
-	// A start-up file that is this slow may be reading, or have started another shell.
-	nudgeAfter = 2 * time.Second
 	helloLimit = 20 * time.Second
 	maxNoise   = 1 << 20
 )
 
 var (
 	foreignServer = regexp.MustCompile(`(?i)windows|cisco|rosssh|huawei|comware|mocana|romsshell`)
-	unixServer    = regexp.MustCompile(`(?i)openssh|dropbear|^$`)
+	unixServer    = regexp.MustCompile(`(?i)openssh|dropbear|^$`) // A ControlMaster does not tell the version.
 	// complaint is how an interpreter that is no POSIX shell answers the boot line.
 	complaint = regexp.MustCompile(`(?i)\bexec\b|not recognized|unrecognized|invalid|unknown (command|action)|bad command|syntax error|not found`)
 )
@@ -50,45 +48,42 @@ func (e *SilenceError) Error() string {
 	return "no POSIX shell answered; the host said: " + said[max(0, len(said)-500):]
 }
 
-// Launch starts script in a POSIX shell on a host that is known to have one.
-// It waits for nothing: more input may follow at once, and Greet reads the answer.
+// Launch starts script in a POSIX shell. It waits for nothing, and Greet reads the answer.
 func Launch(ch *link.Channel, script string) error {
 	if err := ch.Start("exec", bootLine, false); err != nil {
 		return err
 	}
-	_, _ = io.WriteString(ch, nudge(bootLine)+setupLine(script)) // Greet sees the channel's end.
+	// The first lines are for a start-up file that reads, or that has started
+	// another shell. Ours skips them. Greet sees a failure as the channel's end.
+	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+setupLine(script))
 	return nil
 }
 
-// nudge answers a start-up file that reads a line, and replaces a shell that
-// one has started. Our own shell skips it.
-func nudge(boot string) string { return "\n\n\n" + boot + "\n" }
+// Probe starts script on a host that may have no shell, and waits for the hello.
+// A command must wait for that too, since something else could obey its lines.
+// The set-up is one inert line, but only servers that are usual on Unix get it early.
+func Probe(ch *link.Channel, script string) (stdout, stderr io.Reader, err error) {
+	if !unixServer.Match(ch.Conn.ServerVersion()) {
+		return greetFirst(ch, script, false)
+	}
+	if err := Launch(ch, script); err != nil {
+		return nil, nil, err
+	}
+	return Greet(ch, false)
+}
 
-// Probe starts script on a host of which nothing is known. No set-up is sent
-// until a shell has answered, since anything else would take it as its input.
-func Probe(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Reader, err error) {
+// greetFirst sends nothing until a shell has answered, and has silenced any terminal.
+func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Reader, err error) {
 	boot := bootLine
 	if terminal {
 		boot = terminalBootLine
 	}
-	if err := ch.Start("exec", boot, !unixServer.Match(ch.Conn.ServerVersion())); err != nil {
-		if errors.Is(err, link.ErrRefused) {
-			err = &SilenceError{Harmless: true}
-		}
+	if err := ch.Start("exec", boot, !terminal); errors.Is(err, link.ErrRefused) {
+		return nil, nil, &SilenceError{Harmless: true}
+	} else if err != nil {
 		return nil, nil, err
 	}
-	nudged := make(chan struct{})
-	timer := time.AfterFunc(nudgeAfter, func() {
-		defer close(nudged)
-		if unixServer.Match(ch.Conn.ServerVersion()) {
-			_, _ = io.WriteString(ch, "\n\n\n")
-		}
-	})
-	stdout, stderr, err = Greet(ch, terminal)
-	if !timer.Stop() {
-		<-nudged
-	}
-	if err == nil {
+	if stdout, stderr, err = Greet(ch, terminal); err == nil {
 		_, _ = io.WriteString(ch, setupLine(script)) // The reader sees the channel's end.
 	}
 	return stdout, stderr, err

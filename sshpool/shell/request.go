@@ -3,6 +3,7 @@ package shell
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -19,7 +20,9 @@ type Request struct {
 
 	// Started is set for the person's commands, which go on as tasks when their
 	// channel ends. Other requests are our own, and leave only a note.
-	Started    time.Time
+	Started time.Time
+	// Unhurried puts off the start of the next runner until after the reply.
+	Unhurried  bool
 	Background bool // become a task before the script starts
 }
 
@@ -36,16 +39,17 @@ const (
 	RefusedNoSudo     = "no-sudo"
 )
 
-// farewell tells an idle runner that its channel closes on purpose.
-var farewell = fields("echo bye >&7; exit", "", "", "")
-
-// fields is what __receive reads.
-func fields(values ...string) string {
-	var text strings.Builder
-	for _, value := range values {
-		fmt.Fprintf(&text, "%d %d\n%s\n", len(value), strings.Count(value, "\n")+1, value)
+// fields is what __receive reads. Each part that is not empty gets a line end.
+func fields(parts ...string) string {
+	var sizes, text strings.Builder
+	for _, part := range parts {
+		start := text.Len()
+		if text.WriteString(part); part != "" {
+			text.WriteByte('\n')
+		}
+		fmt.Fprintf(&sizes, "%d %d ", text.Len()-start, strings.Count(text.String()[start:], "\n"))
 	}
-	return text.String()
+	return sizes.String() + "\n" + text.String()
 }
 
 // forResident encodes the request for a resident's runner. The supervisor
@@ -62,7 +66,7 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 	if checkLogin {
 		opening = "__fresh\n" + opening
 	}
-	return r.encode(nonce, opening, "") + "again\n"
+	return r.encode(nonce, opening, "")
 }
 
 func (r Request) forTerminal(nonce string) string {
@@ -92,8 +96,10 @@ func (r Request) encode(nonce, opening, rootOpening string) string {
 		rootOpening += "HOME=$__home\n"
 	}
 	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()+"__receive") + r.body("__nonce="+nonce+"\n"+rootOpening, "")
-	return fields(opening+keep+call("__as_root", awaitSetup+`; eval "$__request"; eval "$__go"`), "", root, r.Sudo.Password)
+	return fields(opening+keep+call("__as_root", awaitSetup+`; eval "$__request"; eval "$__go"`), "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
 }
+
+var simpleCommand = regexp.MustCompile(`^([a-z][\w.-]*)(?: +[\w./=:,@%+-]+)*$`)
 
 // body prepares the runner and sets __go, which is one line so that the
 // script's own line numbers are right.
@@ -106,17 +112,23 @@ func (r Request) body(code, keep string) string {
 		code += changeDir(r.State.Dir, RefusedSessionDir) + r.State.restore()
 		run, state = `eval "`+r.State.options+`$__script"`, r.State.text
 	}
+	if name := simpleCommand.FindStringSubmatch(r.Script); name != nil && name[1] != "time" && r.State == nil && !r.Save && len(r.Stdin) == 0 {
+		// As with "bash -c", a lone program replaces the shell. Only programs are hashed.
+		run = fmt.Sprintf("{ hash %[1]s && hash -t %[1]s; } >/dev/null 2>&1 && exec %s; %s", name[1], name[0], run)
+	}
 	code += changeDir(r.Dir, RefusedDir) + keep + "__clear\n"
 	if r.Save {
 		code += "__open_report\n"
 		run = `trap '{ __save; } 2>/dev/null' EXIT; { ` + run +
 			`; { __status=$?; __save; set +vx; } 2>/dev/null; exit "$__status"; } 9>&"$__hide"`
 	}
+	input := ""
 	if len(r.Stdin) > 0 {
+		input = escape(string(r.Stdin)) + `\c` // which drops the line end
 		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `
 		run = fmt.Sprintf(lastpipe+`command printf %%b "$__input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
 	}
-	return fields(code+"__go="+Quote(run), state, r.Script, escape(string(r.Stdin)))
+	return fields(code+"__go="+Quote(run), state, r.Script, input)
 }
 
 // changeDir takes a path literally, but for a leading "~".

@@ -3,6 +3,7 @@ package shell
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +14,15 @@ import (
 // lingerLimit is how long a finished command's children may hold its pipes
 // before the shell is left to them and its channel is freed.
 const lingerLimit = time.Second
+
+// unhurried is how long after its reply an Unhurried request's shell starts its next runner.
+const unhurried = 100 * time.Millisecond
+
+// The words that a Resident takes besides requests.
+const (
+	again    = "again\n" // start the next runner once the last one's pipes have closed
+	farewell = "bye\n"   // the channel closes on purpose, so leave no note
+)
 
 // Stage is how near a Resident is to taking a command.
 type Stage int
@@ -41,6 +51,8 @@ type Resident struct {
 	login  string
 	found  []Task
 	linger *time.Timer
+	sent   chan struct{} // closed when the last write is done
+	owed   bool          // again is yet to be sent
 }
 
 // Run is a command that was sent to a Resident. Each channel is closed when its event happens.
@@ -59,7 +71,6 @@ type Run struct {
 	// Stale adds that a start-up file has changed.
 	Unstarted, Stale bool
 
-	sent     chan struct{}
 	started  bool
 	tied     bool
 	switched [2]bool
@@ -82,7 +93,7 @@ func StartResident(ch *link.Channel, known bool, notify func()) (*Resident, erro
 		go func() { s.listen(Greet(ch, false)) }()
 		return s, nil
 	}
-	stdout, stderr, err := Probe(ch, text+call("resident", "survey"), false)
+	stdout, stderr, err := Probe(ch, text+call("resident", "survey"))
 	if err != nil {
 		return nil, err
 	}
@@ -158,11 +169,9 @@ func (s *Resident) mark(stream int, message string) {
 	switch {
 	case s.over:
 	case kind == "ready":
-		// The first one may cross a command that was sent without waiting.
-		if stream == Stdout {
-			s.loggedIn()
-		}
-		s.idle[stream] = run == nil || run.ended(stream)
+		// It counts the commands so far, as the first may come after one that was sent without waiting.
+		s.loggedIn()
+		s.idle[stream] = value == strconv.Itoa(s.count)
 	case kind == "login":
 		s.login = value
 	case kind == "task":
@@ -188,11 +197,6 @@ func (s *Resident) mark(stream int, message string) {
 			s.end()
 		}
 	}
-}
-
-func (r *Run) ended(stream int) bool {
-	_, ended := r.Progress(stream)
-	return ended
 }
 
 // Stage reports how near the shell is to taking a command, and whether it ever will.
@@ -223,7 +227,7 @@ func (s *Resident) Login() (trouble string, found []Task) {
 // that the start-up files are as they were.
 func (s *Resident) Send(request Request, asked time.Time, write func(stream int, data []byte)) *Run {
 	run := &Run{
-		Capture: NewCapture(s.commandNonce, write), Shell: s, Name: request.Name, sent: make(chan struct{}),
+		Capture: NewCapture(s.commandNonce, write), Shell: s, Name: request.Name,
 		Started: make(chan struct{}), Tied: make(chan struct{}), Switched: make(chan struct{}), Broken: make(chan struct{}),
 	}
 	s.mu.Lock()
@@ -231,39 +235,73 @@ func (s *Resident) Send(request Request, asked time.Time, write func(stream int,
 	if s.over {
 		run.Unstarted = true
 		close(run.Broken)
-		close(run.sent)
 		return run
 	}
 	if s.linger != nil {
 		s.linger.Stop()
 	}
+	s.payAgain()
 	s.count++
-	s.run, s.idle = run, [2]bool{}
+	s.run, s.idle, s.owed = run, [2]bool{}, request.Unhurried
 	run.Process.Tag = fmt.Sprintf("%s.%d.", s.name, s.count)
-	go func() {
-		defer close(run.sent)
-		// If this fails, the readers see the channel's end.
-		_, _ = io.WriteString(s.Channel, request.forResident(s.commandNonce, s.Opened.Before(asked)))
-	}()
+	s.send(func() {
+		text := request.forResident(s.commandNonce, s.Opened.Before(asked))
+		if !request.Unhurried {
+			text += again
+		}
+		_, _ = io.WriteString(s.Channel, text)
+	})
 	return run
+}
+
+// payAgain needs the mutex.
+func (s *Resident) payAgain() {
+	if s.owed {
+		s.owed = false
+		s.send(func() { _, _ = io.WriteString(s.Channel, again) })
+	}
+}
+
+// send needs the mutex. Writes can block, so each waits its turn in a goroutine.
+// If one fails, the readers see the channel's end.
+func (s *Resident) send(write func()) {
+	before, done := s.sent, make(chan struct{})
+	s.sent = done
+	go func() {
+		defer close(done)
+		if before != nil {
+			<-before
+		}
+		write()
+	}()
 }
 
 // Detach ends the shell's input, which makes the running command a task.
 func (r *Run) Detach() {
-	go func() {
-		<-r.sent
-		_ = r.Shell.Channel.CloseWrite() // If this fails, the channel has ended, to the same effect.
-	}()
+	s := r.Shell
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.send(func() { _ = s.Channel.CloseWrite() })
 }
 
 // Rest is called when the command is done and the shell is to be used again.
 func (s *Resident) Rest() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	run := s.run
+	if s.owed {
+		time.AfterFunc(unhurried, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.run == run {
+				s.payAgain()
+			}
+		})
+	}
 	s.linger = time.AfterFunc(lingerLimit, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.run.ended(Stdout) && (!s.idle[Stdout] || !s.idle[Stderr]) {
+		if s.run == run && (!s.idle[Stdout] || !s.idle[Stderr]) {
 			s.end()
 		}
 	})

@@ -20,7 +20,7 @@ type Terminal struct {
 func (t Terminal) Start(ch *link.Channel, request Request) (read func(), err error) {
 	nonce, process := NewName(), Process{Tag: NewName() + ".1."}
 	text := terminalScript() + "nonce=" + nonce + " __runner=" + Quote(runnerScript()) + "\n" + call("terminal", process.Tag)
-	stdout, _, err := Probe(ch, text, true)
+	stdout, _, err := greetFirst(ch, text, true)
 	if err != nil {
 		return nil, err
 	}

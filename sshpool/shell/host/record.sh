@@ -8,7 +8,7 @@
 relay() {
 	exec 3>&1
 	until each_store in_store "$shell.task"; do
-		pass 16 || {
+		pass 64 || {
 			# The channel broke. Hold the rest until it has somewhere to go.
 			for try in 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9 0; do
 				each_store in_store "$shell.task" || nap 0.1

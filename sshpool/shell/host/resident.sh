@@ -14,8 +14,8 @@ resident() {
 	# Nothing is written to this pipe, so its time stays that of the login.
 	: | {
 		exec 8<&0 <&3 3<&-
-		login
 		watch_startup_files
+		login
 		[ -z "$1" ] || { each_store survey running; }
 		# What carries a command's output must outlive the command and the link.
 		trap '' HUP INT PIPE TERM
@@ -24,15 +24,19 @@ resident() {
 	}
 }
 
+# watch_startup_files makes a test that holds while none of them has changed.
 watch_startup_files() {
-	__watched=
+	__watched='-n true'
 	[ -e /dev/fd/8 ] || return 0
 	# shellcheck disable=SC2088 # The runner expands the tilde.
 	for file in '~/.profile' '~/.bash_profile' '~/.bash_login' '~/.bashrc' '~/.bashrc.d' '~/.zshenv' '~/.zprofile' '~/.zshrc' \
 		'~/.cshrc' '~/.tcshrc' '~/.login' '~/.config/fish/config.fish' '~/.config/fish/conf.d' '~/.config/fish/fish_variables' \
 		/etc/profile /etc/profile.d /etc/bash.bashrc /etc/bashrc /etc/environment; do
-		# A file dated in the future would always seem changed.
-		eval "[ $file -nt /dev/fd/8 ]" || __watched="$__watched $file"
+		if ! eval "[ -e $file ]"; then
+			__watched="$__watched -a ! -e $file"
+		elif ! eval "[ $file -nt /dev/fd/8 ]"; then # One dated in the future would always seem changed.
+			__watched="$__watched -a /dev/fd/8 -nt $file"
+		fi
 	done
 }
 
@@ -48,12 +52,13 @@ serve() {
 }
 
 run_commands() {
-	count=1
-	while echo ready >&7; do
-		{ run_command 3>&1 >&4 | cat >&5; } 4>&1 | cat
-		read -r word && [ "$word" = again ] || return
+	count=0 word=again
+	while echo ready >&7 && { [ "$count" = 0 ] || read -r word; } && [ "$word" = again ]; do
 		count=$((count + 1))
+		{ run_command 3>&1 >&4 | cat >&5; } 4>&1 | cat
 	done
+	[ "$word" != bye ] || echo bye >&7
+	echo end >&7
 }
 
 # run_command has its own two pipes on descriptors 1 and 3.
@@ -76,7 +81,7 @@ supervise() {
 		case $event in
 		ready)
 			stage=ready
-			mark ready && mark ready >&5
+			mark "ready $count" && mark "ready $count" >&5
 			;;
 		start)
 			stage=running pid=$first job=${rest%% *} facts=${rest#* } status='' tried='' count=$((count + 1))

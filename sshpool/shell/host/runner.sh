@@ -13,47 +13,44 @@ eval "$__exports"
 __socket=${SSH_AUTH_SOCK-}
 export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER='' DEBIAN_FRONTEND=noninteractive PYTHONUNBUFFERED=1
 
-# __receive reads a request. The command and its input travel as data, each
-# after a line that counts its bytes and its lines.
+# __receive reads a request. The command and its input travel as data, after a
+# line that counts the bytes and the lines of each part.
 __receive() {
-	__field __request
-	__field __state
-	__field __script
-	__field __input
+	read -r __size || exit
+	case $__size in
+	bye) echo bye >&7 && exit ;;
+	'' | *[!0-9\ ]*) exit ;;
+	esac
+	eval "set -- $__size"
+	__state='' __script='' __input=''
+	for __name in __request __state __script __input; do
+		[ "$1" = 0 ] || __read "$1" "$2" || exit
+		shift 2
+	done
 }
 
-__field() {
-	read -r __bytes __lines || exit
-	case $__bytes$__lines:${__modes:+terminal}${BASH_VERSION-} in
-	*[!0-9]*:* | :*) exit ;;
-	*:4.[1-9]* | *:[5-9]*)
-		# Without -N, a shell reads a pipe one byte at a time. On a terminal, -N
-		# would miss what an earlier read has buffered.
-		eval "$1="
-		{ [ "$__bytes" = 0 ] || LC_ALL=C read -r -N "$__bytes" "$1"; } && read -r _ || exit
-		return
-		;;
-	esac
-	__whole='' __part=''
-	while LC_ALL=C IFS='' read -r __line || exit; do
-		[ $((__lines -= 1)) -gt 0 ] || break
+# Without bash's -N, a shell reads a pipe one byte at a time. On a terminal, -N
+# would miss what an earlier read has buffered.
+case ${__modes:+terminal}${BASH_VERSION-} in
+4.[1-9]* | [5-9]*) __read() { LC_ALL=C read -r -N "$1" "${__name?}"; } ;;
+*) __read() {
+	__whole='' __part='' __size=$2
+	while [ $((__size -= 1)) -ge 0 ]; do
+		LC_ALL=C IFS='' read -r __line || return
 		__part=$__part$__line$__nl
 		# Appending copies, so lines are gathered in batches.
-		[ $((__lines % 200)) != 0 ] || __whole=$__whole$__part __part=
+		[ $((__size % 200)) != 0 ] || __whole=$__whole$__part __part=
 	done
-	eval "$1=\$__whole\$__part\$__line"
+	eval "$__name=\$__whole"
 	unset __whole __part __line
-}
+} ;;
+esac
 
 # __fresh gives up if a start-up file changed since the login.
 __fresh() {
-	eval "set -- $__watched"
-	for __file; do
-		if [ -e "$__file" ] && ! [ /dev/fd/8 -nt "$__file" ]; then
-			echo "bye stale" >&7
-			exit
-		fi
-	done
+	eval "[ $__watched ]" && return
+	echo "bye stale" >&7
+	exit
 }
 
 __mark() { printf '\036%s%s\n' "$__nonce" "$1"; }
@@ -77,8 +74,8 @@ __keep() {
 # __clear takes our descriptors and names out of the command's way.
 __clear() {
 	exec 2>&6 6>&- 7>&- 8<&-
-	unset __runner __exports __functions __watched __modes __request __bytes __lines __file __kept __home __state
-	unset -f __receive __field __fresh __refuse __keep __clear __find_sudo __as_root
+	unset __runner __exports __functions __watched __modes __request __size __name __kept __home __state
+	unset -f __receive __read __fresh __refuse __keep __clear __find_sudo __as_root
 }
 
 # __find_sudo never consults PATH, which an earlier command may have changed.
@@ -89,7 +86,7 @@ __find_sudo() {
 	return 1
 }
 
-# __as_root runs $1 in a root shell, whose input is the password in __input,
+# __as_root runs $1 in a root shell, whose input is the password's line in __input,
 # if there is one, and then __script. That shell skips a password that sudo did not read.
 __as_root() {
 	__find_sudo || __refuse no-sudo
@@ -100,7 +97,7 @@ __as_root() {
 		exit
 	fi
 	# Were the password wrong, sudo would take the next lines as further tries.
-	printf '%s\n' "$__input" | "$__sudo" -S -p '' -- /usr/bin/env true || __refuse sudo
-	printf '%s\n%s' "$__input" "$__script" | "$__sudo" -S -p '' -- "$@"
+	printf %s "$__input" | "$__sudo" -S -p '' -- /usr/bin/env true || __refuse sudo
+	printf %s "$__input$__script" | "$__sudo" -S -p '' -- "$@"
 	exit
 }

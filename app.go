@@ -1,0 +1,41 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/sshmcp/sshmcp/dashboard"
+	"github.com/sshmcp/sshmcp/sshpool"
+	"github.com/sshmcp/sshmcp/sshpool/ask"
+	"github.com/sshmcp/sshmcp/tools"
+	"github.com/sshmcp/sshmcp/tools/audit"
+)
+
+// app is the parts of a running sshmcp, wired together.
+type app struct {
+	pool      *sshpool.Pool
+	tools     *tools.Server
+	dashboard *dashboard.Server
+}
+
+func newPerson(f *flags) *ask.Person { return ask.New(cmp.Or(f.askpass, os.Getenv("SSH_ASKPASS"))) }
+
+func newPool(f *flags, person *ask.Person) *sshpool.Pool {
+	return sshpool.New(sshpool.Options{ConfigFile: f.sshConfig, Person: person, PlainHosts: f.plainHosts})
+}
+
+func newApp(f *flags) *app {
+	pool := newPool(f, newPerson(f))
+	board := dashboard.New(pool, version, defaultAddr())
+	return &app{pool: pool, dashboard: board, tools: tools.New(pool, tools.Options{
+		Version: version, MaxWait: f.maxWait, MaxOutput: f.maxOutput, Limits: f.limits, Audit: audit.Log(f.auditFile()),
+		LocalDirs: f.localDirs, OwnFiles: []string{stateDir(), f.auditFile()}, Dashboard: board.URL,
+	})}
+}
+
+// close ends the pool first: closing an HTTP connection would cancel its command.
+func (a *app) close() {
+	a.pool.Close()
+	a.tools.Close()
+	a.dashboard.Close()
+}
