@@ -55,13 +55,13 @@ func Launch(ch *link.Channel, script string) error {
 	}
 	// The first lines are for a start-up file that reads, or that has started
 	// another shell. Ours skips them. Greet sees a failure as the channel's end.
-	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+setupLine(script))
+	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+setup(script))
 	return nil
 }
 
 // Probe starts script on a host that may have no shell, and waits for the hello.
 // A command must wait for that too, since something else could obey its lines.
-// The set-up is one inert line, but only servers that are usual on Unix get it early.
+// The set-up does nothing in another language, but only Unix's usual servers get it early.
 func Probe(ch *link.Channel, script string) (stdout, stderr io.Reader, err error) {
 	if !unixServer.Match(ch.Conn.ServerVersion()) {
 		return greetFirst(ch, script, false)
@@ -84,7 +84,7 @@ func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr 
 		return nil, nil, err
 	}
 	if stdout, stderr, err = Greet(ch, terminal); err == nil {
-		_, _ = io.WriteString(ch, setupLine(script)) // The reader sees the channel's end.
+		_, _ = io.WriteString(ch, setup(script)) // The reader sees the channel's end.
 	}
 	return stdout, stderr, err
 }

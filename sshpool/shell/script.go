@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 //go:embed host/*.sh
@@ -72,6 +73,18 @@ const awaitSetup = `while IFS= read -r __l; do case $__l in "` + setupPrefix + `
 // setupLine puts a script on one line. A shell's first IFS ends in a newline.
 func setupLine(text string) string {
 	return setupPrefix + ` __l=${IFS#??}; eval ` + strings.ReplaceAll(Quote(text), "\n", `'"$__l"'`) + "\n"
+}
+
+// setup is setupLine for a long script. A shell reads a line one byte at a time,
+// so a short one has dd read the rest, and not a byte more.
+func setup(text string) string {
+	line := strings.TrimSuffix(setupLine(text), "\n")
+	// Some shells would count characters, not bytes.
+	if len(line) < 2000 || utf8.RuneCountInString(line) != len(line) {
+		return line + "\n"
+	}
+	return fmt.Sprintf(`%s __l=; while [ ${#__l} -lt %d ]; do __p=$(dd bs=$((%[2]d - ${#__l})) count=1 2>/dev/null); `+
+		`[ -n "$__p" ] || exit; __l=$__l$__p; done; eval "$__l"`+"\n%s", setupPrefix, len(line), line)
 }
 
 // NewName returns a random word of lower-case letters and digits.
