@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"log"
@@ -74,7 +75,8 @@ func TestConformanceScenarios(t *testing.T) {
 	}
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Otherwise a quick reply closes the request's body while it is still being forwarded.
-		_ = http.NewResponseController(w).EnableFullDuplex()
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		forward.ServeHTTP(w, r)
 	}))
 	defer proxy.Close()

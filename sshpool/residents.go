@@ -27,12 +27,14 @@ func (r *Remote) resident(ctx context.Context, urgent bool) (*shell.Resident, er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var opened chan error
-	patience, waited := time.After(drainWait), false
+	began, patience, waited := time.Now(), time.After(drainWait), false
 	for {
 		changed := r.link.Changed()
-		resident, draining := r.unpark(shell.Ready)
+		resident, draining := r.unpark(shell.Ready, time.Time{})
 		if resident == nil && (!draining || patience == nil) {
-			resident, _ = r.unpark(shell.LoggingIn)
+			// A shell whose set-up never arrives can leave no note. So it gets a
+			// command early only if its opening has just shown that the link works.
+			resident, _ = r.unpark(shell.LoggingIn, began)
 		}
 		if resident != nil {
 			if waited && opened == nil {
@@ -59,8 +61,9 @@ func (r *Remote) resident(ctx context.Context, urgent bool) (*shell.Resident, er
 	}
 }
 
-// unpark takes an idle shell at a stage, or tells whether one is draining.
-func (r *Remote) unpark(want shell.Stage) (_ *shell.Resident, draining bool) {
+// unpark takes an idle shell that is at a stage and was opened after a time, or
+// tells whether one is draining.
+func (r *Remote) unpark(want shell.Stage, after time.Time) (_ *shell.Resident, draining bool) {
 	resident, _ := r.link.Unpark(func(value any) bool {
 		resident, ok := value.(*shell.Resident)
 		if !ok {
@@ -68,7 +71,7 @@ func (r *Remote) unpark(want shell.Stage) (_ *shell.Resident, draining bool) {
 		}
 		stage, usable := resident.Stage()
 		draining = draining || usable && stage == shell.Draining
-		return usable && stage == want
+		return usable && stage == want && resident.Opened.After(after)
 	}).(*shell.Resident)
 	return resident, draining
 }
@@ -158,7 +161,7 @@ func (r *Remote) openResident(ctx context.Context, urgent bool) error {
 // addSpare starts a shell ahead of need, unless one is idle or logging in
 // already, or the connection has no room.
 func (r *Remote) addSpare() {
-	if ready, _ := r.unpark(shell.Ready); ready != nil {
+	if ready, _ := r.unpark(shell.Ready, time.Time{}); ready != nil {
 		r.link.Park(ready.Channel, ready)
 		return
 	}

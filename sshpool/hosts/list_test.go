@@ -143,7 +143,7 @@ func FuzzConfig(f *testing.F) {
 	f.Setenv("PATH", "")
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(strings.ToLower(text), "include") && (strings.ContainsAny(text, "/~%$") || strings.Contains(text, "..")) {
-			t.Skip("it could read outside the test's directory")
+			return // It could read outside the test's directory.
 		}
 		c := NewConfig(write(t, dir+"/.ssh/config", text))
 		aliases, _ := c.Aliases()

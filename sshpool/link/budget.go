@@ -102,7 +102,7 @@ func (l *Link) reserve(ctx context.Context, urgent bool) (*Conn, error) {
 // repeated only for urgent work.
 func (l *Link) mayDial(urgent bool) bool {
 	switch {
-	case len(l.conns) == 0 || time.Now().Before(l.noMore):
+	case len(l.conns) == 0 || l.ctx.Err() != nil || time.Now().Before(l.noMore):
 		return false
 	case urgent:
 		return len(l.conns) < maxConns+2

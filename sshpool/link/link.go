@@ -101,6 +101,10 @@ func (l *Link) Conn(ctx context.Context) (*Conn, error) {
 			}
 			continue
 		}
+		if l.ctx.Err() != nil {
+			l.mu.Unlock()
+			return nil, context.Cause(l.ctx)
+		}
 		dialing := l.startDial()
 		l.mu.Unlock()
 		select {
@@ -203,4 +207,8 @@ func (l *Link) Disconnect() {
 }
 
 // Wait returns when the pool's context has ended and the connections are closed.
-func (l *Link) Wait() { l.running.Wait() }
+func (l *Link) Wait() {
+	<-l.ctx.Done()
+	l.Notify() // Whoever takes the mutex after this starts no dial.
+	l.running.Wait()
+}
