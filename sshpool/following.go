@@ -33,41 +33,53 @@ type following struct {
 func (f *following) drive(backlog int64) {
 	defer f.expect(false)
 	f.requestBoth(backlog)
-	for {
+	// The end has two witnesses: the marks in the output, and the host's report.
+	// If one of them was killed, the other is enough after a while.
+	var late <-chan time.Time
+	for fed := int64(-1); ; {
 		changed := f.next()
 		over, missing := f.source.Over()
+		marked := closed(f.capture.Done())
 		switch {
 		case missing:
 			f.conclude(&Status{State: Lost, Err: errors.New("its directory on the host is gone, and its outcome with it")})
 			return
-		case over != nil && closed(f.capture.Done()):
+		case over != nil && marked:
 			f.concludeTask(*over)
 			return
+		case over != nil && !f.hurried && late == nil:
+			late = time.After(lateWords)
+		case (marked || f.hurried) && fed != f.fed():
+			fed, late = f.fed(), time.After(lastWords)
 		}
 		f.pace(over != nil)
 		f.advance(over != nil)
 
-		var late <-chan time.Time
-		if over != nil && f.hurried {
-			late = time.After(lastWords)
-		} else if over != nil {
-			late = time.After(lateWords)
-		}
 		select {
 		case <-f.source.Changed:
 		case <-changed:
 		case <-f.source.Closed:
 			return
 		case <-late:
+			if marked {
+				f.conclude(nil)
+				return
+			}
 			if !f.hurried {
 				f.hurried = true
 				f.requestBoth(allOutput)
-			} else if _, err := f.conn.RoundTrip(); err == nil && len(f.source.Changed) == 0 {
+			} else if _, err := f.conn.RoundTrip(); err == nil && fed == f.fed() {
 				f.concludeTask(*over)
 				return
 			}
 		}
 	}
+}
+
+func (f *following) fed() int64 {
+	out, _ := f.capture.Progress(shell.Stdout)
+	errOut, _ := f.capture.Progress(shell.Stderr)
+	return out + errOut
 }
 
 func (f *following) requestBoth(backlog int64) {

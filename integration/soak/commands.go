@@ -67,8 +67,8 @@ func lines(number, from, to int) string {
 }
 
 // run runs a command that writes itself into the ledger, follows it to its end,
-// and checks its status and its output. It reports whether it ended as it should.
-func (w *worker) run(number, count int, middle string, args testbed.Args) (stderr string, ended bool) {
+// and checks its status and its output. It reports whether a session is said to have its state.
+func (w *worker) run(number, count int, middle string, args testbed.Args) (stderr string, stateKept bool) {
 	record := &command{number: number}
 	w.mu.Lock()
 	w.commands = append(w.commands, record)
@@ -100,7 +100,7 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 		}
 	}
 	record.lastStatus = said
-	return stderr, w.judge(record, reply, stdout, lines(number, 1, count), struck)
+	return stderr, w.judge(record, reply, stdout, lines(number, 1, count), struck) && !strings.Contains(said, "state from before")
 }
 
 func transient(text string) bool {
@@ -147,8 +147,8 @@ func (w *worker) runInSession(number int) {
 		}
 		w.sessionIn, w.values = c, []string{""}
 	}
-	struck, value := w.since(), fmt.Sprint(number)
-	saw, ended := w.run(number, 2, `echo "saw $last." >&2; last=`+value+"; ", testbed.Args{"session": w.name})
+	value := fmt.Sprint(number)
+	saw, kept := w.run(number, 2, `echo "saw $last." >&2; last=`+value+"; ", testbed.Args{"session": w.name})
 	known := !strings.Contains(saw, "saw")
 	for _, possible := range w.values {
 		known = known || strings.Contains(saw, "saw "+possible+".")
@@ -156,7 +156,7 @@ func (w *worker) runInSession(number int) {
 	if !known {
 		w.problem("command %d in a session %s, not one of %q", number, saw, w.values)
 	}
-	if ended && !struck(cut, frozen, restarted, shellKilled) {
+	if kept {
 		w.values = nil
 	}
 	w.values = append(w.values, value)

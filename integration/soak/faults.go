@@ -28,7 +28,8 @@ func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
 	kind, site, draw := kinds[random.IntN(len(kinds))], s.sites[random.IntN(len(s.sites))], random.IntN(1<<30)
 	return func() {
 		s.mark(kind, 1)
-		defer s.mark(kind, -1)
+		// Work that starts a moment later may be the first to meet the damage.
+		defer func() { time.AfterFunc(time.Second, func() { s.mark(kind, -1) }) }()
 		switch kind {
 		case cut:
 			site.link.Cut()
@@ -46,8 +47,6 @@ func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
 			if len(shells) > 0 {
 				site.Kill(shells[draw%len(shells)])
 			}
-			// A command that is sent to the damaged shell a moment later suffers too.
-			time.Sleep(300 * time.Millisecond)
 		case diskFull:
 			site.Sh("cat /dev/zero >fill 2>/dev/null; sleep 0.5; rm fill")
 		case cancelled:

@@ -47,7 +47,7 @@ send() {
 			wait
 		fi
 	done
-	sleep 0.05 &
+	sleep 0.3 &
 	wait
 	mark stopped
 	idle
@@ -90,7 +90,7 @@ end_with_child() {
 	trap '[ "$!" = "$inherited" ] || kill -KILL "$!"; wait; exit' TERM
 }
 
-idle() { while kill -0 $$; do sleep 600 & wait; done; }
+idle() { while kill -0 $$; do sleep 1 & wait; done; }
 
 await_end() {
 	end_with_child

@@ -125,8 +125,9 @@ turn() {
 		(mark nudge) || return
 	done
 	[ -e "$task/$1.b$origin" ] || mark last
+	try=0
 	until [ -e "$task/$1.b$origin" ] && [ ! -e "$task/$1.turn" ]; do
-		[ -d "$task" ] || return
+		[ $((try += 1)) -lt 3000 ] || return # The relay was killed.
 		nap 0.002
 	done
 }
