@@ -279,3 +279,25 @@ func TestExecReconnects(t *testing.T) {
 }
 
 func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
+
+func TestExecWaitsForOutputFilters(t *testing.T) {
+	t.Parallel()
+	c := testbed.Connect(t, testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"}).Host)
+	const script = "exec > >(sleep 0.01; tee /dev/null) 2>&1; echo FATAL; exit 1"
+	for range 3 {
+		wantText(t, c.Exec(script), "exit 1\nFATAL\n")
+		wantText(t, c.Exec(script, asRoot), "exit 1\nFATAL\n")
+		id := c.Exec(script, inBackground).TaskID()
+		wantText(t, poll(c, id, testbed.Args{"from_byte": 0, "timeout_seconds": 30}), "exit 1\nFATAL\n")
+	}
+}
+
+func TestExecActsAsAScriptFile(t *testing.T) {
+	t.Parallel()
+	c := testbed.Connect(t, testbed.AnyHost(t))
+	c.Exec(`set -u; main() { cat; }; if [[ ${BASH_SOURCE[0]} == "$0" ]]; then main; fi`, testbed.Args{"stdin": "ran"}).WantOutput("ran")
+	c.Exec("cd /\r\npwd\r\n").Want("exit 127", "CRLF")
+	id := c.Exec("printf 'Server lis'; sleep 1; echo tening; sleep 300", testbed.Args{"wait_for": "lis"}).TaskID()
+	poll(c, id, testbed.Args{"wait_for": "listening"}).Want("running", "wait_for matched")
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+}

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"net"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -74,5 +75,21 @@ func TestFleetSharesItsBastion(t *testing.T) {
 	c.Exec("echo $LC_NODE >>count", testbed.Args{"hosts": "web1?", "timeout_seconds": 55}).Want("10 hosts:", "10 exit 0")
 	if lines := strings.Count(inner.ReadFile("count"), "\n"); lines != 10 {
 		t.Errorf("the command ran %d times on 10 hosts", lines)
+	}
+}
+
+func TestFleetRollsOnAfterItsCall(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	link := testbed.NewRelay(t, server.Host, 0)
+	c := testbed.Connect(t, fleetOf(link.Host, 5)...)
+	reply := c.Exec("echo $LC_NODE >>order; until [ -e go ]; do sleep 0.05; done", testbed.Args{"hosts": "web?", "max_parallel": 1, "timeout_seconds": 2})
+	idOf := func(host string) string { return regexp.MustCompile(host + `:\w{12}`).FindString(reply.Text) }
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": idOf("web4")}).Want("cancelled")
+	testbed.Eventually(t, "the first host", func() bool { return server.Exists("order") })
+	link.Cut()
+	server.WriteFile("go", "")
+	if poll(c, idOf("web5")).Want("exit 0"); server.ReadFile("order") != "1\n2\n3\n5\n" {
+		t.Errorf("the order was %q", server.ReadFile("order"))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -85,7 +86,7 @@ func TestLimitsHoldForEveryTool(t *testing.T) {
 
 			// No other name reaches the machine, not even to read.
 			address := fmt.Sprintf("%s@%s", prod.User, prod.Addr())
-			others := map[string][]any{"host": {address, "Prod", "prod."}, "hosts": {address}, "task_id": {address + ":aaaaaaaaaaaa"}}
+			others := map[string][]any{"host": {address, "Prod", "prod.", "other:1"}, "hosts": {address}, "task_id": {address + ":aaaaaaaaaaaa"}}
 			for tool, calls := range callsOn(t, c, others) {
 				for _, args := range calls {
 					c.Call(tool, args).WantError("not allowed")
@@ -197,4 +198,22 @@ func TestApprovalByAskpass(t *testing.T) {
 	c.Exec("echo harmless").WantOutput("harmless\n")
 	c.Exec("echo risky").WantError("did not agree")
 	testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host}, Flags: []string{"--confirm-host=*"}}).Exec("true").WantError("cannot be asked")
+}
+
+func TestApprovalsKeepASessionsOrder(t *testing.T) {
+	t.Parallel()
+	secondApproved := make(chan struct{})
+	host := testbed.AnyHost(t)
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host}, Flags: []string{"--confirm-host=*"}, Elicit: func(q testbed.Question) testbed.Answer {
+		if strings.Contains(q.Message, "pwd") {
+			close(secondApproved)
+		} else {
+			<-secondApproved
+			time.Sleep(200 * time.Millisecond)
+		}
+		return testbed.Accept(q)
+	}})
+	c.Call("ssh_connect", testbed.Args{"name": "s", "host": host.Alias}).Want("session")
+	c.StartExec("cd /usr", inSession)
+	c.Exec("pwd", inSession).WantOutput("/usr")
 }

@@ -62,6 +62,9 @@ func TestSessionKeepsBashState(t *testing.T) {
 	c := openSession(t, server.Host)
 	c.Exec("python3 -m venv --without-pip venv", inSession).Want("exit 0")
 	c.Exec("source venv/bin/activate; declare -A m=([k]='v w'); readonly R=1; shopt -s extglob; big=$(seq 20000)", inSession).Want("exit 0")
+	wantText(t, c.Exec(`V=1; g() { case $1 in @(b)) :;; esac; }; shopt -u extglob; set -e; trap 'echo "left $?"' EXIT; (trap 'echo sub' EXIT); false`, inSession), "exit 1\nsub\nleft 1\n")
+	wantText(t, c.Exec(`set +e; trap - EXIT; W=2; __script=mine; exit 3`, inSession), "exit 3\n")
+	c.Exec("shopt -p extglob; shopt -s extglob; type -t g; echo $V $W $__script", inSession).WantOutput("shopt -u extglob\nfunction\n1 2 mine")
 	// A child that prints without end must not damage the state on its way.
 	c.Exec("f() { case $1 in +(a)) echo as;; esac; }; timeout 1 yes >&2 &", inSession).Want("exit 0").WantNot("state from before")
 	wantText(t, c.Exec(`command -v python; echo "${m[k]}" $R ${#big}; f aa; ls /proc/self/fd | wc -l; deactivate; echo "[$VIRTUAL_ENV]"`, inSession),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -183,4 +184,22 @@ func TestExecPagesThroughAnAppliance(t *testing.T) {
 	if got := <-typed; got != "show\r exit\r" || !slices.Contains(mock.Requests(), "shell") {
 		t.Errorf("the appliance was sent %q, and asked for %q", got, mock.Requests())
 	}
+}
+
+func TestExecShowsWhyAShellNoLongerStarts(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	c.Exec(`echo 'echo x >>~/tries; echo "password expired: file not found" >&2; exit 1' >.bashrc`).Want("exit 0")
+	c.Exec("touch ran").Want("exit 1", "password expired", "not sent")
+	if tries := strings.Count(server.ReadFile("tries"), "x"); tries > 4 || server.Exists("ran") {
+		t.Errorf("a shell was tried %d times", tries)
+	}
+}
+
+func TestExecOnAPlainHostWaitsForTheWindow(t *testing.T) {
+	t.Parallel()
+	link := testbed.NewRelay(t, testbed.Start(t, testbed.Options{}).Host, 400*time.Millisecond)
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{link.Host}, Flags: []string{"--plain-host", "*"}})
+	c.Exec("yes 123456789 | head -c 2120000; echo THE-END").Want("exit 0", "THE-END")
 }

@@ -33,6 +33,7 @@ func TestSudo(t *testing.T) {
 				call.Wait().WantOutput("0\n")
 			}
 			c.Exec("pwd; cat; exit 3", asRoot, testbed.Args{"cwd": "~/dir", "stdin": "input\n"}).Want("exit 3", "\n"+server.Home+"/dir\ninput\n")
+			c.Exec("sh -c 'kill -INT $$'; echo $?", asRoot).WantOutput("130")
 			c.Exec("true", asRoot, testbed.Args{"cwd": "missing"}).WantError("cannot enter")
 			if name != "terminal" {
 				wantText(t, c.Exec("cat; echo err >&2; set | grep -c pl4nte[d]", asRoot), "exit 1\n0\n[stderr]\nerr\n")
@@ -45,10 +46,12 @@ func TestSudo(t *testing.T) {
 			typeInto(c, prompt, "mine\n").WantMatch(`^(exit 0|running)(.|\n)*\[mine\] 0`)
 
 			id := c.Exec(`trap "" TERM; setsid sleep 99 & echo up; sleep 99`, asRoot, inBackground, testbed.Args{"wait_for": "up"}).Want("running").TaskID()
+			other := c
 			if name != "terminal" {
-				c = c.Another()
+				other = c.Another()
 			}
-			c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+			other.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+			poll(c, id).Want("cancelled")
 			if left := server.Processes("sleep 99"); len(left) > 0 {
 				t.Errorf("these survived: %v", left)
 			}

@@ -179,10 +179,47 @@ func TestTaskCancelEndsItsTreeAndNoOther(t *testing.T) {
 
 func TestTaskCancelNamesSurvivors(t *testing.T) {
 	t.Parallel()
-	server := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"})
+	server := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: /bin/bash"})
 	c := testbed.Connect(t, server.Host)
-	id := c.Exec(`sudo sh -c 'trap "" TERM; echo up; exec sleep 99'`, testbed.Args{"wait_for": "up"}).TaskID()
+	const script = `sudo /bin/bash -c 'trap "" TERM; echo up; exec sleep %d'`
+	id := c.Exec(fmt.Sprintf(script, 99), testbed.Args{"wait_for": "up"}).TaskID()
 	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).WantError("survived", "(sleep)")
+
+	server.ShAsRoot("echo 'tester ALL=(ALL) NOPASSWD: ALL' >>/etc/sudoers")
+	id = c.Exec(fmt.Sprintf(script, 98), testbed.Args{"wait_for": "up"}).TaskID()
+	if c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled"); len(server.Processes("sleep 98")) > 0 {
+		t.Error("a process that sudo could have ended lives on")
+	}
+}
+
+func TestTaskThatHasEndedKeepsItsChildrenAndItsOutput(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	id := c.Exec("(until [ -e go ]; do sleep 0.05; done; seq 500000; exec sleep 300) & echo result; exit 3", inBackground).TaskID()
+	pollToEnd(c, id)
+	server.WriteFile("go", "")
+	testbed.Eventually(t, "the child's output", func() bool { return len(server.Processes("sleep 300")) == 1 })
+	c.Another().Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("exit 3", "ended already", "\nresult\n").WantNot("gap", "500000", "left")
+	if len(server.Processes("sleep 300")) != 1 {
+		t.Error("the child was killed")
+	}
+}
+
+func TestTaskFollowersMakeWayForCommands(t *testing.T) {
+	t.Parallel()
+	link := testbed.NewRelay(t, testbed.Start(t, testbed.Options{Config: []string{"MaxSessions 4"}}).Host, 0)
+	c := testbed.Connect(t, link.Host)
+	c.Exec("true")
+	link.Refuse(true)
+	var ids []string
+	for range 6 {
+		ids = append(ids, c.Exec("until [ -e go ]; do sleep 0.2; done; echo end", inBackground).Want("running").TaskID())
+	}
+	c.Exec("touch go").Want("exit 0")
+	for _, id := range ids {
+		poll(c, id).WantOutput("end")
+	}
 }
 
 func TestTaskKilledFromOutside(t *testing.T) {

@@ -70,6 +70,15 @@ func TestExecOnATerminalShowsPrograms(t *testing.T) {
 		t.Errorf("the file is %q", server.ReadFile("note"))
 	}
 
+	c.Exec("clear; echo ERROR first; seq 100", onTerminal, testbed.Args{"wait_for": "never"}).Want("exit 0", "ERROR first")
+	id = c.Exec("echo 'Continue? (y/n)'; read -r a", onTerminal, testbed.Args{"timeout_seconds": 55}).Want("running").TaskID()
+	typeInto(c, id, "y\n").Want("exit 0")
+
+	id = c.Exec("", onTerminal).Want("running", "$ ").TaskID()
+	typeInto(c, id, "nohup sleep 88 &\n")
+	if c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled"); len(server.Processes("sleep 88")) > 0 {
+		t.Error("what was started at the prompt lives on")
+	}
 	id = c.Exec("", onTerminal).Want("running", "$ ").TaskID()
 	link.Cut()
 	poll(c, id).Want("lost", "tied")

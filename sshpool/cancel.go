@@ -48,8 +48,8 @@ func (j *Job) Cancel(ctx context.Context, byPerson bool) error {
 
 // Survived names the processes that a cancel could not end.
 func Survived(survivors []string) string {
-	return "these processes survived SIGKILL: " + strings.Join(survivors, ", ") +
-		". They may belong to another user (kill them with sudo) or be stuck in the kernel"
+	return "these processes survived the cancel: " + strings.Join(survivors, ", ") +
+		". They belong to another user or are stuck in the kernel; if ps still shows them, kill them with sudo set"
 }
 
 func (j *Job) cancellation() stopped {
@@ -108,14 +108,18 @@ func (j *Job) uncommit() {
 func (j *Job) identify(process shell.Process, sudo bool) {
 	j.update(func() {
 		j.stop = func(ctx context.Context) (bool, []string, error) {
-			answer, err := j.remote.stopProcesses(ctx, shell.Cancel(j.name, process), sudo)
+			answer, err := j.remote.stopProcesses(ctx, j.name, process, sudo)
 			return answer.Signalled, answer.Survivors, err
 		}
 	})
 }
 
-func (r *Remote) stopProcesses(ctx context.Context, query shell.Query, sudo bool) (*shell.Answer, error) {
+func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.Process, sudo bool) (*shell.Answer, error) {
+	query := shell.Cancel(name, process)
 	if sudo {
+		if answer, err := r.query(ctx, shell.Claim(name), false); err != nil || answer.Over {
+			return answer, err
+		}
 		if access, err := r.sudo(ctx); err == nil && access.needsTerminal {
 			result, err := r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
 			_, _ = query.Write(result.Stderr)

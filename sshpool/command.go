@@ -50,7 +50,7 @@ func (p *Pool) Exec(target Target, exec Exec) *Job {
 	}
 	c := newCommand(p.newJob(target, kind, title, shell.NewName()))
 	c.exec, c.session = exec, target.Session
-	c.request = shell.Request{Name: c.name, Script: exec.Command, Stdin: []byte(exec.Stdin), Dir: exec.Dir, Background: exec.Background}
+	c.request = shell.Request{Name: c.name, Script: exec.Command, Stdin: exec.Stdin, Dir: exec.Dir, Background: exec.Background}
 	// The hosts of a fleet may share a machine, as containers do.
 	c.request.Unhurried = exec.Fleet != nil
 	if c.session != nil {
@@ -255,5 +255,5 @@ func (c *command) refusal(refused string) error {
 }
 
 func badDir(host, dir string) error {
-	return fmt.Errorf("%s: cannot enter cwd %q: it is missing, no directory, or closed to this account. Nothing ran", host, dir)
+	return fmt.Errorf("%s: cannot enter cwd %q: it is missing, no directory, or closed to this account (~ is expanded, ~user is not). Nothing ran", host, dir)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/link"
+	"github.com/sshmcp/sshmcp/sshpool/output"
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
@@ -17,6 +18,11 @@ const backfillStep = 1 << 20
 func (c *command) becomeTask(task shell.Task, gap bool) error {
 	if task.Gap = gap; gap {
 		c.note(gapNote)
+		for stream, log := range c.Logs {
+			if last := log.ReadLast(0, 1).Data; len(last) > 0 {
+				c.capture.Feed(stream, []byte(output.Line(string(last))[1:]+"[… the connection broke here, so there may be a gap …]\n"))
+			}
+		}
 	}
 	if !c.exec.Background {
 		for stream := range task.Base {
@@ -61,13 +67,11 @@ func (c *command) backfill(task shell.Task) error {
 func (c *command) follow(task shell.Task, backlog int64) error {
 	for !c.finished {
 		var follower *shell.Follower
-		var conn *link.Conn
-		err := c.persist(func() error {
-			ch, err := c.remote.link.Open(c.ctx, false)
-			if err != nil {
+		var ch *link.Channel
+		err := c.persist(func() (err error) {
+			if ch, err = c.remote.link.Open(c.ctx, false); err != nil {
 				return err
 			}
-			conn = ch.Conn
 			follower, err = shell.Follow(ch, task, c.capture, func(stream int, count int64) {
 				c.Logs[stream].SkipTo(c.Logs[stream].Size() + count)
 			})
@@ -77,13 +81,15 @@ func (c *command) follow(task shell.Task, backlog int64) error {
 			return err
 		}
 		began := time.Now()
-		(&following{command: c, source: follower, conn: conn}).drive(backlog)
+		(&following{command: c, source: follower, channel: ch}).drive(backlog)
 		follower.Close()
 		if !c.finished {
 			c.update(func() { c.behind = true })
 			if watched, _ := c.attention(); !watched {
 				// Nobody is asked to log in again for a task that nobody watches.
-				c.setState(Lost, ErrLost)
+				if ch.Broke() {
+					c.setState(Lost, ErrLost)
+				}
 				c.await(c.ctx, func() bool { return c.watchers > 0 })
 			}
 			sleep(c.ctx, 200*time.Millisecond-time.Since(began))

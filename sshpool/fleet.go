@@ -16,6 +16,7 @@ type Fleet struct {
 	ordered     bool
 	stopOnError bool
 	failed      atomic.Bool
+	allIn       chan struct{} // closed when every job has had its turn
 	last        chan struct{} // closed when the job that joined last has had its turn
 }
 
@@ -23,7 +24,7 @@ type Fleet struct {
 // as a rolling change needs. Otherwise a host takes a slot only once it is
 // connected, so that dead hosts hold up no others.
 func NewFleet(parallel int, ordered, stopOnError bool) *Fleet {
-	f := &Fleet{slots: make(chan struct{}, parallel), ordered: ordered || stopOnError, stopOnError: stopOnError, last: make(chan struct{})}
+	f := &Fleet{slots: make(chan struct{}, parallel), ordered: ordered || stopOnError, stopOnError: stopOnError, last: make(chan struct{}), allIn: make(chan struct{})}
 	close(f.last)
 	return f
 }
@@ -31,12 +32,29 @@ func NewFleet(parallel int, ordered, stopOnError bool) *Fleet {
 // Fail records a failure that came before there was a job.
 func (f *Fleet) Fail() { f.failed.Store(true) }
 
+// Seal is called when all the jobs have joined.
+func (f *Fleet) Seal() {
+	go func() {
+		<-f.last
+		close(f.allIn)
+	}()
+}
+
 // join returns a function that waits for the job's turn. Jobs join one at a time.
 func (f *Fleet) join(c *command) (awaitTurn func() error) {
-	before, mine := f.last, make(chan struct{})
+	before, mine, asked := f.last, make(chan struct{}), make(chan struct{})
 	f.last = mine
+	go func() {
+		// One that is cancelled keeps its place, or the next would jump the queue.
+		<-before
+		select {
+		case <-asked:
+		case <-c.leaving:
+		}
+		close(mine)
+	}()
 	return func() error {
-		defer close(mine)
+		defer close(asked)
 		if f.ordered {
 			select {
 			case <-before:
@@ -53,6 +71,14 @@ func (f *Fleet) join(c *command) (awaitTurn func() error) {
 			release()
 			return ErrSkipped
 		}
+		go func() {
+			// Others wait for its end, so a broken link must not hide that.
+			defer c.Watch()()
+			select {
+			case <-f.allIn:
+			case <-c.leaving:
+			}
+		}()
 		go func() {
 			defer release()
 			c.await(context.WithoutCancel(c.ctx), func() bool { return c.status.Final() || c.exec.Background && c.status.State == Running })

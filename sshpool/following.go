@@ -24,13 +24,14 @@ const (
 type following struct {
 	*command
 	source          *shell.Follower
-	conn            *link.Conn
+	channel         *link.Channel
 	stopExpecting   func() // set while somebody watches
 	paused, hurried bool
 }
 
 // drive returns when the task or the channel has ended.
 func (f *following) drive(backlog int64) {
+	defer f.remote.link.Yield(f.channel, false)
 	defer f.expect(false)
 	f.requestBoth(backlog)
 	// The end has two witnesses: the marks in the output, and the host's report.
@@ -68,7 +69,7 @@ func (f *following) drive(backlog int64) {
 			if !f.hurried {
 				f.hurried = true
 				f.requestBoth(allOutput)
-			} else if _, err := f.conn.RoundTrip(); err == nil && fed == f.fed() {
+			} else if _, err := f.channel.Conn.RoundTrip(); err == nil && fed == f.fed() {
 				f.concludeTask(*over)
 				return
 			}
@@ -91,6 +92,7 @@ func (f *following) requestBoth(backlog int64) {
 func (f *following) pace(over bool) {
 	watched, flooded := f.attention()
 	f.expect(watched)
+	f.remote.link.Yield(f.channel, !watched)
 	switch {
 	case f.paused && (watched || over):
 		f.paused = false
@@ -111,7 +113,7 @@ func (j *Job) attention() (watched, flooded bool) {
 func (f *following) expect(on bool) {
 	switch {
 	case on && f.stopExpecting == nil:
-		f.stopExpecting = f.conn.Expect(link.Patient / 2)
+		f.stopExpecting = f.channel.Conn.Expect(link.Patient / 2)
 	case !on && f.stopExpecting != nil:
 		f.stopExpecting()
 		f.stopExpecting = nil

@@ -125,7 +125,9 @@ func (c *command) finishWith(ch *link.Channel, hungUp <-chan struct{}, read func
 		c.finish(Status{State: Cancelled})
 		return
 	}
-	ch.Drain(done)
+	if !ch.Drain(done) {
+		c.note("something that it started still holds its output, and what that prints later is not shown")
+	}
 	if err := c.refusal(c.refused()); err != nil {
 		c.fail(err)
 		return

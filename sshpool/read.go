@@ -65,7 +65,7 @@ func (j *Job) Show(budget int) Text {
 	j.mu.Unlock()
 	if terminal != nil && terminal.screen.Full() {
 		screen := terminal.screen.Snapshot()
-		return Text{Streams: [2]string{output.RenderFrom(output.Piece{Data: []byte(screen)}, 0, budget).Start}, Screen: true}
+		return Text{Streams: [2]string{output.RenderFrom(output.Piece{Data: []byte(screen)}, 0, budget).Start}, Screen: true, Cut: true}
 	}
 	return text
 }

@@ -27,7 +27,7 @@ type Remote struct {
 	learned  learned
 	sudoing  *sudoAttempt
 	surveyed bool
-	news     []string
+	first    *shell.Resident // until its news is taken
 }
 
 // learned is what is known of an account for one lifetime of its Link.
@@ -93,8 +93,7 @@ func (r *Remote) know(use func(*learned)) learned {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.learned.lifetime != lifetime {
-		// A shell that answered once will again, but the reverse may have been a passing fault.
-		r.learned = learned{lifetime: lifetime, hasShell: r.learned.hasShell}
+		r.learned = learned{lifetime: lifetime}
 	}
 	if use != nil {
 		use(&r.learned)
@@ -103,18 +102,15 @@ func (r *Remote) know(use func(*learned)) learned {
 }
 
 // News returns, once, what the host's first login found that the agent should know.
-func (r *Remote) News() []string {
+func (r *Remote) News() (news []string) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	news := r.news
-	r.news = nil
-	return news
-}
-
-// greeted takes the news from a shell that has logged in.
-func (r *Remote) greeted(resident *shell.Resident) {
-	trouble, found := resident.Login()
-	var news []string
+	first := r.first
+	r.first = nil
+	r.mu.Unlock()
+	if first == nil {
+		return nil
+	}
+	trouble, found := first.Login()
 	for _, task := range found {
 		if task.State == shell.TaskRunning && r.pool.known(task.Name) == nil && len(news) < 5 {
 			news = append(news, fmt.Sprintf("an earlier sshmcp left %s running here: %.60q", taskID(r.Host, task.Name), task.Command))
@@ -123,10 +119,15 @@ func (r *Remote) greeted(resident *shell.Resident) {
 	if trouble != "" {
 		news = append(news, "the account's start-up files hang or exit, so commands run without some of the login's environment")
 	}
+	return news
+}
+
+// greeted is called with each shell that has logged in.
+func (r *Remote) greeted(resident *shell.Resident) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.surveyed {
-		r.surveyed, r.news = true, news
+	if !r.surveyed && resident.Surveys {
+		r.surveyed, r.first = true, resident
 	}
 }
 

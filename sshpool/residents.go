@@ -21,14 +21,14 @@ const (
 // resident returns a shell for one command. It fails with ErrNoShell if the
 // host has none; the call that found that out also gets a *shell.SilenceError.
 func (r *Remote) resident(ctx context.Context, urgent bool) (*shell.Resident, error) {
-	if first, err := r.probe(ctx, urgent); first != nil || err != nil {
-		return first, err
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var opened chan error
 	began, patience, waited := time.Now(), time.After(drainWait), false
 	for {
+		if first, err := r.probe(ctx, urgent); first != nil || err != nil {
+			return first, err
+		}
 		changed := r.link.Changed()
 		resident, draining := r.unpark(shell.Ready, time.Time{})
 		if resident == nil && (!draining || patience == nil) {
@@ -152,7 +152,11 @@ func (r *Remote) openResident(ctx context.Context, urgent bool) error {
 	}
 	r.link.Park(ch, resident)
 	go func() {
-		<-resident.LoggedIn()
+		if <-resident.LoggedIn(); resident.Silent() {
+			// The account has changed, as when its password expires. The next probe shows how.
+			r.know(func(known *learned) { known.hasShell = false })
+			r.link.Notify()
+		}
 		release()
 	}()
 	return nil

@@ -42,7 +42,7 @@ type Result struct {
 // Run runs a script in one round trip, under bash or else POSIX sh, in the
 // account's home. If the link breaks after it may have started, the error is ErrLost.
 func (r *Remote) Run(ctx context.Context, script Script) (Result, error) {
-	request := shell.Request{Script: script.Text, Stdin: script.Stdin, Dir: script.dir, Save: script.save}
+	request := shell.Request{Script: script.Text, Stdin: string(script.Stdin), Dir: script.dir, Save: script.save}
 	if script.Sudo {
 		access, err := r.sudo(ctx)
 		if err != nil {

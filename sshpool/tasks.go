@@ -66,11 +66,14 @@ func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
 	}), nil
 }
 
-// Reconnect briefly tries to learn the state of the tasks that are lost.
+// Reconnect briefly tries to learn the state of the tasks that are not being followed.
 func (p *Pool) Reconnect(ctx context.Context) {
 	var trying sync.WaitGroup
 	for _, job := range p.Jobs() {
-		if job.Status().State == Lost {
+		job.mu.Lock()
+		stale := job.behind || job.status.State == Lost
+		job.mu.Unlock()
+		if stale {
 			trying.Go(func() { job.CatchUp(ctx) })
 		}
 	}

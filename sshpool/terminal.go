@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ const (
 	// screenLimit ends the wait for a screen that is redrawn all the time.
 	screenLimit = 2 * time.Second
 )
+
+// question is a prompt that ends its line.
+var question = regexp.MustCompile(`(?i)(\?|y(es)?/no?|press|enter)[^\n]*\n\s*$`)
 
 // terminal is the terminal of a Job that has one.
 type terminal struct {
@@ -55,7 +59,7 @@ func (c *command) refused() string {
 // environment as any other.
 func (c *command) runTerminal() error {
 	if c.exec.Command == "" {
-		if c.session == nil && c.exec.Dir == "" && !c.exec.Sudo {
+		if !c.remote.know(nil).hasShell && c.session == nil && c.exec.Dir == "" && !c.exec.Sudo {
 			return c.runPlain()
 		}
 		c.request.Script = `exec "$SHELL" -l`
@@ -176,11 +180,11 @@ func (j *Job) quietIn(until Until, began time.Time) (time.Duration, bool) {
 	if t.screen.Full() {
 		return min(promptQuiet-time.Since(wrote), screenLimit-time.Since(began)), true
 	}
-	last := j.Logs[shell.Stdout].ReadLast(0, 1024).Data
-	last = last[bytes.LastIndexByte(last, '\n')+1:]
+	recent := j.Logs[shell.Stdout].ReadLast(0, 1024).Data
+	last := recent[bytes.LastIndexByte(recent, '\n')+1:]
 	// A progress bar also rests in the middle of a line, but starts that line anew.
 	if redrawn := bytes.Count(last, []byte("\r")) > 1; !redrawn && strings.TrimSpace(output.CleanLine(last)) != "" {
 		return promptQuiet - time.Since(wrote), true
 	}
-	return lineQuiet - time.Since(wrote), until.Settled
+	return lineQuiet - time.Since(wrote), until.Settled || question.Match(recent)
 }

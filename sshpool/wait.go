@@ -53,7 +53,7 @@ func (j *Job) Wait(ctx context.Context, until Until) (line string, matched bool)
 	began := time.Now()
 	var searches [2]output.Search
 	for stream := range searches {
-		searches[stream] = output.Search{Pattern: until.Pattern, From: j.shownTo(stream)}
+		searches[stream] = output.NewSearch(until.Pattern, j.Logs[stream], j.shownTo(stream))
 	}
 	var recorded <-chan struct{}
 	if until.Task {

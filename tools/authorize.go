@@ -38,7 +38,7 @@ func (c *call) authorize(ctx context.Context) error {
 	}
 	// The limits come before "ssh -G", which can run the config's Match exec.
 	var confirm []string
-	check, err := c.checker()
+	check, err := c.checker(ctx)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (c *call) authorize(ctx context.Context) error {
 }
 
 // checker returns the limits, as a function of a host as it was written.
-func (c *call) checker() (func(spec string, effect policy.Effect) (confirm bool, err error), error) {
+func (c *call) checker(ctx context.Context) (func(spec string, effect policy.Effect) (confirm bool, err error), error) {
 	aliases := map[string]bool{}
 	if c.options.Limits.Any() {
 		listed, err := c.pool.Config.Aliases()
@@ -76,7 +76,16 @@ func (c *call) checker() (func(spec string, effect policy.Effect) (confirm bool,
 		if err != nil {
 			return false, err
 		}
-		return c.options.Limits.Check(parsed.Name, aliases[parsed.Name], effect, argument[bool](c.arguments, "sudo"))
+		confirm, err := c.options.Limits.Check(parsed.Name, aliases[parsed.Name], effect, argument[bool](c.arguments, "sudo"))
+		if err != nil || parsed.Port == 0 || !aliases[parsed.Name] {
+			return confirm, err
+		}
+		// Containers and NAT put other hosts on other ports of one address.
+		own, err := c.pool.Config.Resolve(ctx, parsed.Name)
+		if err == nil && own.Port != parsed.Port {
+			err = policy.RefusalError(spec + " is not allowed: while hosts are limited, an alias can be used only with its own port")
+		}
+		return confirm, err
 	}, nil
 }
 
@@ -112,6 +121,8 @@ func (c *call) locate() ([]string, error) {
 			return nil, fmt.Errorf("session %q is on %s, not on %.100s. Give just one of host and session", name, own.Alias, host)
 		}
 		return []string{session.Remote.Host.Alias}, nil
+	case strings.ContainsAny(host, "*?"):
+		return nil, fmt.Errorf("%.100q is not a valid host. Only the hosts argument of ssh_exec takes globs", host)
 	case host != "":
 		return []string{host}, nil
 	case c.tool.needsTarget:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -31,6 +32,8 @@ type call struct {
 	target  sshpool.Target // its Remote is nil if the call names no single host
 	members []member       // with hosts
 	job     *sshpool.Job   // with a task_id that this process knows
+
+	awaitPlace, leavePlace func() // in a session's order
 
 	granted    []string // the questions to which the person has said yes
 	warnings   []string // for the end of the reply
@@ -58,7 +61,7 @@ var errMaxWait = errors.New("the call has waited as long as --max-wait allows")
 
 // handle is the one way from a request to a handler.
 func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolRequest) *mcp.CallToolResult {
-	c := &call{Server: s, tool: t, request: request, client: client, id: shell.NewName(), began: time.Now()}
+	c := &call{Server: s, tool: t, request: request, client: client, id: shell.NewName(), began: time.Now(), awaitPlace: func() {}, leavePlace: func() {}}
 	ctx, cancel := context.WithTimeoutCause(client, s.options.MaxWait, errMaxWait)
 	defer cancel()
 
@@ -67,9 +70,11 @@ func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolReq
 	if c.arguments, err = t.decode(request.Params.Arguments); err != nil {
 		return c.render(answer, err)
 	}
-	if !t.queues || argument[string](c.arguments, "session") == "" {
-		c.admit()
+	if session := argument[string](c.arguments, "session"); t.queues && session != "" {
+		c.takePlace(session)
+		defer c.leavePlace()
 	}
+	stdio.Admit(client)
 	if err = c.authorize(ctx); err != nil {
 		c.record("refused", reply{}, err)
 		return c.render(answer, err)
@@ -81,8 +86,28 @@ func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolReq
 	return c.render(answer, err)
 }
 
-// admit lets the client's next call in.
-func (c *call) admit() { stdio.Admit(c.client) }
+// takePlace keeps a session's calls in their order of arrival while they are
+// authorized, which can mean waiting for the person.
+func (c *call) takePlace(session string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ahead, mine := c.places[session], make(chan struct{})
+	c.places[session] = mine
+	c.awaitPlace = func() {
+		if ahead != nil {
+			<-ahead
+		}
+	}
+	c.leavePlace = sync.OnceFunc(func() {
+		c.awaitPlace()
+		close(mine)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.places[session] == mine {
+			delete(c.places, session)
+		}
+	})
+}
 
 // run calls the handler, and again each time the person trusts a new host key.
 // Nothing can have run on a host whose key was refused.

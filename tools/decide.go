@@ -50,7 +50,6 @@ func (*inputNeededError) Error() string { return "the person is being asked" }
 
 // decide returns nil only if the person says yes. No argument and no dashboard can.
 func (c *call) decide(ctx context.Context, question string) error {
-	c.admit()
 	form := mcp.ElicitationParams{Message: question, RequestedSchema: map[string]any{
 		"type": "object", "required": []string{answerKey},
 		"properties": map[string]any{answerKey: map[string]any{"type": "boolean", "title": "Yes, go ahead", "default": false}},

@@ -2,12 +2,15 @@ package tools
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/output"
 )
+
+var sudoAsks = regexp.MustCompile(`sudo: a (terminal|password) is required|\[sudo\] password for \S+ *$`)
 
 // describe is the reply for a job: its status line, then its output. The status
 // is read before the text, so a reply that says "exit" has all the output.
@@ -21,7 +24,10 @@ func describe(job *sshpool.Job, status sshpool.Status, text sshpool.Text, named 
 	head := headline(job, status, named)
 	line := head
 	if text.Screen {
-		notes = append(notes, "this is its screen")
+		notes = append(notes, "this is its screen; ssh_poll_task with from_byte rereads all its output")
+	}
+	if sudoAsks.MatchString(text.Streams[0] + text.Streams[1]) {
+		notes = append(notes, "sudo wants a password: set sudo on the call, in place of writing it in the command, and sshmcp asks the person")
 	}
 	if notes = append(append(notes, job.Notes()...), advice(job, status)...); len(notes) > 0 {
 		line += " (" + strings.Join(strings.Fields(strings.Join(notes, "; ")), " ") + ")"
@@ -57,6 +63,8 @@ func advice(job *sshpool.Job, status sshpool.Status) (notes []string) {
 	case status.ByPerson:
 		notes = append(notes, "the person stopped it; ask them before you run it again")
 	case status.Final():
+	case status.State == sshpool.Queued && job.Session != "":
+		notes = append(notes, "it starts after the session's earlier commands; poll it with ssh_poll_task, do not run it again")
 	case status.State == sshpool.Queued:
 		notes = append(notes, "it has not started, and will; poll it with ssh_poll_task, do not run it again")
 	case status.State == sshpool.Lost:

@@ -46,8 +46,12 @@ var execTool = declare(tool{
 	if c.members != nil {
 		return c.execFleet(ctx, a, exec, w)
 	}
+	if strings.Contains(a.Command, "\r\n") {
+		c.warnings = append(c.warnings, "the command has CRLF line ends, and a POSIX shell takes each CR as part of a word")
+	}
+	c.awaitPlace()
 	job := c.pool.Exec(c.target, exec)
-	c.admit()
+	c.leavePlace()
 	return c.attend(ctx, job, w)
 })
 

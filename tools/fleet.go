@@ -54,6 +54,7 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 			r.notes = append(c.stay(patient, r.job, w), m.remote.News()...)
 		})
 	}
+	exec.Fleet.Seal()
 	stop := c.reportProgress(jobs...)
 	waiting.Wait()
 	stop()
@@ -161,7 +162,7 @@ func (c *call) showFleet(distinct []*result) string {
 
 func (r *result) show(budget int) string {
 	if r.status.State == sshpool.Failed {
-		return fmt.Sprintf("%s (%s)\n", r.label, strings.Join(strings.Fields(r.status.Err.Error()), " "))
+		return fmt.Sprintf("%s (%s)\n", r.label, strings.Join(strings.Fields(strings.TrimPrefix(r.status.Err.Error(), r.names[0]+":")), " "))
 	}
 	text := r.job.Show(budget)
 	if text.Cut {

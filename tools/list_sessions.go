@@ -89,6 +89,9 @@ func showTasks(tasks []sshpool.TaskInfo, limit int) string {
 		if task.Status.Err != nil {
 			fmt.Fprintf(&text, " (%.100v)", task.Status.Err)
 		}
+		if survivors := task.Status.Survivors; survivors != nil {
+			fmt.Fprintf(&text, " (survived by %s)", strings.Join(survivors, ", "))
+		}
 		if started := task.Status.Started; !started.IsZero() {
 			fmt.Fprintf(&text, " started %s (%s ago)", started.UTC().Format(time.RFC3339), age(started))
 		}

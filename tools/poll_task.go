@@ -20,7 +20,7 @@ type pollArguments struct {
 
 var pollTask = declare(tool{
 	name:        "ssh_poll_task",
-	description: "Wait for a task to end, and return its status and the output not yet shown. Works after a restart too, for 7 days.",
+	description: "Wait for a task to end, and return its status and the output not yet shown. A command's task can be polled after a restart too, for 7 days.",
 	readOnly:    true, needsTarget: true,
 }, func(ctx context.Context, c *call, a *pollArguments) (reply, error) {
 	w, err := c.newWait(a.Timeout, a.WaitFor)
@@ -62,7 +62,9 @@ var pollTask = declare(tool{
 		text, matches, err = job.Grep(reading, grep, from, c.options.MaxOutput)
 		notes = append(notes, fmt.Sprintf("%d matching %s", matches, plural(matches, "line")))
 	case a.FromByte != nil:
-		text, err = job.Reread(reading, from, c.options.MaxOutput)
+		if text, err = job.Reread(reading, from, c.options.MaxOutput); body(text) == "" {
+			notes = append(notes, fmt.Sprintf("its streams have %d and %d bytes", job.Logs[0].Size(), job.Logs[1].Size()))
+		}
 	default:
 		text = job.Show(c.options.MaxOutput)
 	}
@@ -87,8 +89,10 @@ func (c *call) task(ctx context.Context, id string) (*sshpool.Job, error) {
 
 func (c *call) unknownTask(id string, recorded []sshpool.TaskInfo) error {
 	tasks := mergeTasks(c.pool.Tasks(), recorded)
+	missing := fmt.Sprintf("there is no task %.100q. Finished tasks are kept for 7 days, but transfers, terminals, queued commands and "+
+		"the output of commands that ended within their call last only as long as their sshmcp; a transfer must then be run again", id)
 	if len(tasks) == 0 {
-		return fmt.Errorf("there is no task %.100q, and no other. Finished tasks are kept for 7 days; ssh_list_sessions with host looks on a host", id)
+		return errors.New(missing + ". No other task is known")
 	}
-	return fmt.Errorf("there is no task %.100q. Finished tasks are kept for 7 days. These exist:\n%s", id, strings.TrimSpace(showTasks(tasks, 20)))
+	return fmt.Errorf("%s. These exist:\n%s", missing, strings.TrimSpace(showTasks(tasks, 20)))
 }

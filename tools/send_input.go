@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
@@ -41,7 +40,7 @@ var sendInput = declare(tool{
 		return reply{}, err
 	}
 	status := job.Status()
-	if len(a.Keys) == 0 && !strings.ContainsAny(a.Text, "\r\n") && status.State == sshpool.Running {
+	if len(a.Keys) == 0 && !strings.ContainsAny(a.Text, "\r\n") && !status.Final() {
 		notes = append(notes, "nothing was submitted, as text has no newline; send the key Enter if the program needs it")
 	}
 	text := job.Show(c.options.MaxOutput)

@@ -52,8 +52,9 @@ type Server struct {
 	pool    *sshpool.Pool
 	files   files.Files
 
-	mu        sync.Mutex          // guards the rest
-	decisions map[string]decision // by request state: the questions that stateless clients are yet to answer
+	mu        sync.Mutex               // guards the rest
+	decisions map[string]decision      // by request state: the questions that stateless clients are yet to answer
+	places    map[string]chan struct{} // by session: closed when the last call to arrive has joined its queue
 	announced map[string]time.Time
 }
 
@@ -62,7 +63,7 @@ func New(pool *sshpool.Pool, options Options) *Server {
 	s := &Server{
 		MCP: server.NewMCPServer("sshmcp", options.Version,
 			server.WithInstructions(instructions), server.WithToolCapabilities(false), server.WithRecovery()),
-		options: options, pool: pool, decisions: map[string]decision{}, announced: map[string]time.Time{},
+		options: options, pool: pool, decisions: map[string]decision{}, places: map[string]chan struct{}{}, announced: map[string]time.Time{},
 	}
 	for _, t := range all() {
 		s.MCP.AddTool(t.describe(), func(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -20,7 +20,7 @@ type tool struct {
 	readOnly, destructive, idempotent, local bool
 	// needsTarget refuses a call that names no host.
 	needsTarget bool
-	// queues is set if the handler calls admit itself, once its job has its place.
+	// queues is set if calls in one session must keep their order.
 	queues bool
 
 	arguments reflect.Type

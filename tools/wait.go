@@ -65,7 +65,10 @@ func (c *call) stay(ctx context.Context, job *sshpool.Job, w wait) (notes []stri
 	if c.client.Err() != nil {
 		stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelLimit)
 		defer cancel()
-		_ = job.Cancel(stopping, false) // Nobody is left to tell. If it goes on, it is listed as a task.
+		// Nobody is left to tell, so whatever goes on is listed as a task.
+		if job.Cancel(stopping, false) != nil || job.Status().Survivors != nil {
+			job.Release(true)
+		}
 	}
 	job.DetachLater()
 	return notes

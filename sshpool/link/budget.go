@@ -83,6 +83,13 @@ func (l *Link) reserve(ctx context.Context, urgent bool) (*Conn, error) {
 			l.parked[0].Close()
 			l.parked = slices.Delete(l.parked, 0, 1)
 			evicted = true
+		case !evicted && len(l.yielding) > 0 && !l.mayDial(false):
+			for ch := range l.yielding {
+				ch.Close()
+				delete(l.yielding, ch)
+				break
+			}
+			evicted = true
 		case l.mayDial(urgent):
 			l.startDial()
 		default:
@@ -122,6 +129,16 @@ func (l *Link) Park(ch *Channel, value any) {
 		ch.value, ch.parkedAt, ch.Conn.used = value, time.Now(), time.Now()
 		l.parked = append(l.parked, ch)
 	})
+}
+
+// Yield says whether a channel that is in use may be closed, when its slot is
+// needed and no further connection can be had.
+func (l *Link) Yield(ch *Channel, may bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if delete(l.yielding, ch); may {
+		l.yielding[ch] = true
+	}
 }
 
 // Unpark returns the longest-parked value that want accepts, or nil. It calls

@@ -159,18 +159,24 @@ func (ch *Channel) ended() bool {
 // Broke waits for Exited, and reports whether the cause was the connection's end.
 func (ch *Channel) Broke() bool { return !ch.Exit().Known && ch.Conn.Died() }
 
-// Drain waits, after the program has ended, until read is closed or the
-// connection falls silent. Children of the program can hold its streams open.
-func (ch *Channel) Drain(read <-chan struct{}) {
-	const silence, limit = 200 * time.Millisecond, 5 * time.Second
+// Drain waits, after the program has ended, until read is closed, and reports
+// whether it was. It gives up when the connection falls silent, as children of
+// the program can hold its streams open.
+func (ch *Channel) Drain(read <-chan struct{}) bool {
+	const limit = 20 * time.Second
+	// The rest may be waiting for the window to open.
+	ch.Conn.link.mu.Lock()
+	silence := 300*time.Millisecond + 3*ch.Conn.roundTrip
+	ch.Conn.link.mu.Unlock()
 	for start := time.Now(); time.Since(start) < limit; {
 		select {
 		case <-read:
-			return
+			return true
 		case <-time.After(silence):
 			if time.Since(ch.Conn.Heard()) >= silence {
-				return
+				return false
 			}
 		}
 	}
+	return false
 }

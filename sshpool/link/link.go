@@ -41,6 +41,7 @@ type Link struct {
 	dialing  *attempt
 	noMore   time.Time // until then, no extra connection is tried
 	parked   []*Channel
+	yielding map[*Channel]bool
 	changed  chan struct{}
 	lifetime int
 }
@@ -52,7 +53,7 @@ type attempt struct {
 
 // New returns a Link that has not connected yet.
 func New(ctx context.Context, host *hosts.Host, dial DialFunc, onState func()) *Link {
-	return &Link{ctx: ctx, host: host, dial: dial, onState: onState, changed: make(chan struct{})}
+	return &Link{ctx: ctx, host: host, dial: dial, onState: onState, changed: make(chan struct{}), yielding: map[*Channel]bool{}}
 }
 
 // Changed is closed when a channel is freed or parked, or a connection comes or goes.

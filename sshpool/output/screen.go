@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"io"
 	"strings"
 	"sync"
@@ -23,6 +24,7 @@ type Screen struct {
 	emulator *vt.Emulator
 	final    string // the screen as Close left it
 	painted  bool   // the program has placed its cursor since the last Snapshot
+	lines    int    // printed since then
 	appKeys  bool
 }
 
@@ -36,7 +38,9 @@ func NewScreen(input io.Writer) *Screen {
 	// only the top row counts as painting the screen.
 	emulator.RegisterCsiHandler('H', func(params ansi.Params) bool {
 		row, _, _ := params.Param(0, 1)
-		s.painted = s.painted || row <= 1
+		if row <= 1 {
+			s.painted, s.lines = true, 0
+		}
 		return false
 	})
 	setKeys := func(on bool) func(ansi.Mode) {
@@ -59,8 +63,15 @@ func NewScreen(input io.Writer) *Screen {
 func (s *Screen) Write(data []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.emulator != nil {
-		_, _ = s.emulator.Write(data) // It fails only once closed.
+	if s.emulator == nil {
+		return
+	}
+	for line := range bytes.Lines(data) {
+		_, _ = s.emulator.Write(line) // It fails only once closed.
+		// A program that scrolls after "clear" prints lines after all.
+		if s.lines += bytes.Count(line, []byte("\n")); s.lines > Rows {
+			s.painted = false
+		}
 	}
 }
 

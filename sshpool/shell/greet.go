@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,7 @@ const (
 	helloOut, helloErr = "\x1eout", "\x1eerr"
 	// bootLine is all that the account's login shell has to parse.
 	bootLine         = `exec sh -c 'printf "\036err" >&2; printf "\036out"; ` + awaitSetup + `' sshmcp`
-	terminalBootLine = `exec sh -c '__modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
+	terminalBootLine = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
 
 	helloLimit = 20 * time.Second
 	maxNoise   = 1 << 20
@@ -24,8 +25,9 @@ const (
 var (
 	foreignServer = regexp.MustCompile(`(?i)windows|cisco|rosssh|huawei|comware|mocana|romsshell`)
 	unixServer    = regexp.MustCompile(`(?i)openssh|dropbear|^$`) // A ControlMaster does not tell the version.
-	// complaint is how an interpreter that is no POSIX shell answers the boot line.
-	complaint = regexp.MustCompile(`(?i)\bexec\b|not recognized|unrecognized|invalid|unknown (command|action)|bad command|syntax error|not found`)
+	// These are how an interpreter that is no POSIX shell answers the boot line.
+	quotesBoot = regexp.MustCompile(`\bexec\b|not recognized as`)
+	complaint  = regexp.MustCompile(`(?i)not recognized|unrecognized|invalid|unknown (command|action)|bad command|syntax error|not found`)
 )
 
 // Foreign reports whether a server's version shows that it has no POSIX shell.
@@ -135,8 +137,13 @@ func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error
 		return nil, nil, link.ErrLost
 	}
 	silence := &SilenceError{Stdout: out.noise, Stderr: errOut.noise, Exit: ch.Exit()}
-	silence.Harmless = (silence.Exit.Code != 0 || !unixServer.Match(ch.Conn.ServerVersion())) &&
-		(complaint.Match(out.noise) || complaint.Match(errOut.noise))
+	said := slices.Concat(out.noise, errOut.noise)
+	if unixServer.Match(ch.Conn.ServerVersion()) {
+		// A forced command can fail in any words, but would hardly quote ours.
+		silence.Harmless = silence.Exit.Code != 0 && quotesBoot.Match(said)
+	} else {
+		silence.Harmless = quotesBoot.Match(said) || complaint.Match(said)
+	}
 	return nil, nil, silence
 }
 

@@ -12,7 +12,7 @@ import (
 type Request struct {
 	Name   string // names the command on the host, and its directory if it becomes a task
 	Script string
-	Stdin  []byte
+	Stdin  string
 	Dir    string // where it runs; "~" is the account's home
 	State  *State // the session's state to start from
 	Save   bool   // report the state in which it ends
@@ -39,7 +39,7 @@ const (
 	RefusedNoSudo     = "no-sudo"
 )
 
-// fields is what __receive reads. Each part that is not empty gets a line end.
+// fields is what _sm_receive reads. Each part that is not empty gets a line end.
 func fields(parts ...string) string {
 	var sizes, text strings.Builder
 	for _, part := range parts {
@@ -64,13 +64,13 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 	}
 	opening := `printf 'start %s %s\n' $$ ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nexec </dev/null\n"
 	if checkLogin {
-		opening = "__fresh\n" + opening
+		opening = "_sm_fresh\n" + opening
 	}
 	return r.encode(nonce, opening, "")
 }
 
 func (r Request) forTerminal(nonce string) string {
-	return r.encode(nonce, "stty \"$__modes\"\n__mark ready\n", "exec </dev/tty\n")
+	return r.encode(nonce, "stty \"$_sm_modes\"\n_sm_mark ready\n", "exec </dev/tty\n")
 }
 
 // shorten keeps the facts of a task within one atomic write.
@@ -83,52 +83,57 @@ func shorten(command string) string {
 }
 
 func (r Request) encode(nonce, opening, rootOpening string) string {
-	opening = "__nonce=" + nonce + "\n" + opening
+	opening = "_sm_nonce=" + nonce + "\n" + opening
 	keep := ""
 	if r.Background {
-		keep = "__keep\n"
+		keep = "_sm_keep\n"
 	}
 	if r.Sudo == nil {
-		return r.body(opening+"eval \"$__functions\"\n", keep)
+		return r.body(opening+"eval \"$_sm_functions\"\n", keep)
 	}
 	// The password meets neither the login's functions nor the session's state.
 	if r.Started.IsZero() {
-		rootOpening += "HOME=$__home\n"
+		rootOpening += "HOME=$_sm_home\n"
 	}
-	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()+"__receive") + r.body("__nonce="+nonce+"\n"+rootOpening, "")
-	return fields(opening+keep+call("__as_root", awaitSetup+`; eval "$__request"; eval "$__go"`), "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
+	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()+"_sm_receive") + r.body("_sm_nonce="+nonce+"\n"+rootOpening, "")
+	return fields(opening+keep+call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`), "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
 }
 
 var simpleCommand = regexp.MustCompile(`^([a-z][\w.-]*)(?: +[\w./=:,@%+-]+)*$`)
 
-// body prepares the runner and sets __go, which is one line so that the
+// body prepares the runner and sets _sm_go, which is one line so that the
 // script's own line numbers are right.
 func (r Request) body(code, keep string) string {
-	run, state := `eval "$__script"`, ""
+	run, state := `eval "$_sm_script"`, ""
 	if r.Save {
 		code += sessionScript()
 	}
 	if r.State != nil {
 		code += changeDir(r.State.Dir, RefusedSessionDir) + r.State.restore()
-		run, state = `eval "`+r.State.options+`$__script"`, r.State.text
+		run, state = `eval "`+r.State.options+`$_sm_script"`, r.State.text
 	}
-	if name := simpleCommand.FindStringSubmatch(r.Script); name != nil && name[1] != "time" && r.State == nil && !r.Save && len(r.Stdin) == 0 {
+	switch name := simpleCommand.FindStringSubmatch(r.Script); {
+	case r.State != nil || r.Save:
+	case name != nil && name[1] != "time" && r.Stdin == "":
 		// As with "bash -c", a lone program replaces the shell. Only programs are hashed.
 		run = fmt.Sprintf("{ hash %[1]s && hash -t %[1]s; } >/dev/null 2>&1 && exec %s; %s", name[1], name[0], run)
+	case strings.Contains(r.Script, "BASH_SOURCE"):
+		// Only a script that bash reads as a file has it, and one that compares it with $0 would do nothing.
+		run = `[ -z "${BASH-}" ] || eval 'exec "$BASH" --norc <(printf %s "$_sm_script")'; ` + run
 	}
-	code += changeDir(r.Dir, RefusedDir) + keep + "__clear\n"
+	code += changeDir(r.Dir, RefusedDir) + keep + "_sm_clear\n"
 	if r.Save {
-		code += "__open_report\n"
-		run = `trap '{ __save; } 2>/dev/null' EXIT; { ` + run +
-			`; { __status=$?; __save; set +vx; } 2>/dev/null; exit "$__status"; } 9>&"$__hide"`
+		code += "_sm_open_report\n"
+		run = `command trap "$_sm_hook" EXIT; { ` + run +
+			`; { _sm_status=$?; _sm_save; set +vx; } 2>/dev/null; exit "$_sm_status"; } 9>&"$_sm_hide"`
 	}
 	input := ""
-	if len(r.Stdin) > 0 {
-		input = escape(string(r.Stdin)) + `\c` // which drops the line end
+	if r.Stdin != "" {
+		input = escape(r.Stdin) + `\c` // which drops the line end
 		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `
-		run = fmt.Sprintf(lastpipe+`command printf %%b "$__input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
+		run = fmt.Sprintf(lastpipe+`command printf %%b "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
 	}
-	return fields(code+"__go="+Quote(run), state, r.Script, input)
+	return fields(code+"_sm_go="+Quote(run), state, r.Script, input)
 }
 
 // changeDir takes a path literally, but for a leading "~".
@@ -138,9 +143,9 @@ func changeDir(dir, refusal string) string {
 	case dir == "":
 		return ""
 	case dir == "~" || strings.HasPrefix(dir, "~/"):
-		word = `"$__home"` + Quote(dir[1:])
+		word = `"$_sm_home"` + Quote(dir[1:])
 	case !strings.HasPrefix(dir, "/"):
 		word = "./" + word // Or CDPATH and "-" would have a say.
 	}
-	return "command cd " + word + " || __refuse " + refusal + "\n"
+	return "command cd " + word + " || _sm_refuse " + refusal + "\n"
 }

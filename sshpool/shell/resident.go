@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -38,6 +39,7 @@ const (
 type Resident struct {
 	Channel *link.Channel
 	Opened  time.Time
+	Surveys bool // it reports the tasks that run on the host
 
 	name, nonce, commandNonce string
 	notify                    func()
@@ -48,6 +50,7 @@ type Resident struct {
 	count  int
 	idle   [2]bool
 	over   bool
+	silent bool
 	login  string
 	found  []Task
 	linger *time.Timer
@@ -67,9 +70,8 @@ type Run struct {
 	Tied     chan struct{} // it cannot become a task, as no directory is writable
 	Switched chan struct{} // it is a task, and all that it printed before has arrived
 	Broken   chan struct{} // the shell has ended, or can no longer be heard
-	// Once Broken is closed, Unstarted proves that the command never ran, and
-	// Stale adds that a start-up file has changed.
-	Unstarted, Stale bool
+	// Once Broken is closed, Unstarted proves that the command never ran.
+	Unstarted bool
 
 	started  bool
 	tied     bool
@@ -81,10 +83,10 @@ type Run struct {
 // the tasks that run there. It calls notify whenever the shell's Stage changes.
 func StartResident(ch *link.Channel, known bool, notify func()) (*Resident, error) {
 	s := &Resident{
-		Channel: ch, Opened: time.Now(), notify: notify, ready: make(chan struct{}),
+		Channel: ch, Opened: time.Now(), Surveys: !known, notify: notify, ready: make(chan struct{}),
 		name: NewName(), nonce: NewName(), commandNonce: NewName(),
 	}
-	text := fmt.Sprintf("%sshell=%s nonce=%s command_nonce=%s __runner=%s\n", residentScript(), s.name, s.nonce, s.commandNonce, Quote(runnerScript()))
+	text := fmt.Sprintf("%sshell=%s nonce=%s command_nonce=%s _sm_runner=%s\n", residentScript(), s.name, s.nonce, s.commandNonce, Quote(runnerScript()))
 	if known {
 		if err := Launch(ch, text+call("resident", "")); err != nil {
 			return nil, err
@@ -126,8 +128,19 @@ func (s *Resident) listen(stdout, stderr io.Reader, err error) {
 		}
 	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	var silence *SilenceError
+	if s.silent = errors.As(err, &silence); s.silent && silence.Exit.Known && s.run != nil {
+		s.run.Unstarted = true
+	}
 	s.end()
-	s.mu.Unlock()
+}
+
+// Silent reports, once LoggedIn is closed, that no shell answered at all.
+func (s *Resident) Silent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.silent
 }
 
 func (s *Resident) current() *Run {
@@ -180,7 +193,7 @@ func (s *Resident) mark(stream int, message string) {
 		}
 	case kind == "bye":
 		if run != nil && !run.started {
-			run.Unstarted, run.Stale = true, value == "stale"
+			run.Unstarted = true
 		}
 		s.end()
 	case run == nil:

@@ -68,11 +68,11 @@ const setupPrefix = ": sshmcp;"
 
 // awaitSetup skips lines until one from setupLine. It has no single quote,
 // newline or "!", so that in single quotes fish and tcsh pass it on unharmed.
-const awaitSetup = `while IFS= read -r __l; do case $__l in "` + setupPrefix + `"*) eval "$__l"; break;; esac; done`
+const awaitSetup = `while IFS= read -r _sm_l; do case $_sm_l in "` + setupPrefix + `"*) eval "$_sm_l"; break;; esac; done`
 
 // setupLine puts a script on one line. A shell's first IFS ends in a newline.
 func setupLine(text string) string {
-	return setupPrefix + ` __l=${IFS#??}; eval ` + strings.ReplaceAll(Quote(text), "\n", `'"$__l"'`) + "\n"
+	return setupPrefix + ` _sm_l=${IFS#??}; eval ` + strings.ReplaceAll(Quote(text), "\n", `'"$_sm_l"'`) + "\n"
 }
 
 // setup is setupLine for a long script. A shell reads a line one byte at a time,
@@ -83,8 +83,8 @@ func setup(text string) string {
 	if len(line) < 2000 || utf8.RuneCountInString(line) != len(line) {
 		return line + "\n"
 	}
-	return fmt.Sprintf(`%s __l=; while [ ${#__l} -lt %d ]; do __p=$(dd bs=$((%[2]d - ${#__l})) count=1 2>/dev/null); `+
-		`[ -n "$__p" ] || exit; __l=$__l$__p; done; eval "$__l"`+"\n%s", setupPrefix, len(line), line)
+	return fmt.Sprintf(`%s _sm_l=; while [ ${#_sm_l} -lt %d ]; do _sm_p=$(dd bs=$((%[2]d - ${#_sm_l})) count=1 2>/dev/null); `+
+		`[ -n "$_sm_p" ] || exit; _sm_l=$_sm_l$_sm_p; done; eval "$_sm_l"`+"\n%s", setupPrefix, len(line), line)
 }
 
 // NewName returns a random word of lower-case letters and digits.

@@ -78,7 +78,7 @@ func (s *State) noteFunctions(script string) {
 
 func (s *State) restore() string {
 	// "command" keeps an error from ending a POSIX shell.
-	return "command unset -v __unused " + strings.Join(slices.Collect(maps.Keys(s.exported)), " ") + "\ncommand eval \"$__state\"\n"
+	return "command unset -v _sm_unused " + strings.Join(slices.Collect(maps.Keys(s.exported)), " ") + "\ncommand eval \"$_sm_state\"\n"
 }
 
 // stateReader puts a State together from the marks that session.sh sends.

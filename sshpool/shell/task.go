@@ -97,8 +97,8 @@ type Answer struct {
 	Last, LastCode string
 	Gone           bool // there is no note, and no process of the command
 
-	Signalled bool
-	Survivors []string
+	Over, Signalled bool
+	Survivors       []string
 }
 
 func query(library, code string, text func(at int64, data []byte)) Query {
@@ -123,6 +123,8 @@ func query(library, code string, text func(at int64, data []byte)) Query {
 			answer.Last, answer.LastCode, _ = strings.Cut(value, ".")
 		case "gone":
 			answer.Gone = true
+		case "over":
+			answer.Over = true
 		case "signalled":
 			answer.Signalled = true
 		case "survivor":
@@ -145,9 +147,13 @@ func (r *Run) Fence() Query {
 	return query(followScript(), call("fence", r.Shell.name, r.Process.Tag)+describe(r.Name), nil)
 }
 
-// Cancel stops a command's processes, and checks that they are gone.
+// Claim records that a task is being cancelled, or answers that it is Over.
+func Claim(name string) Query { return query(cancelScript(), call("claim", name), nil) }
+
+// Cancel stops a command's processes, and checks that they are gone. It begins
+// with Claim, which as root finds no task of the account's.
 func Cancel(name string, process Process) Query {
-	return query(cancelScript(), call("cancel", name, process.Tag, process.PID+":"+process.Born), nil)
+	return query(cancelScript(), "claim "+Quote(name)+" && "+call("cancel", process.Tag, process.PID+":"+process.Born), nil)
 }
 
 // Fetch passes what the host has kept of a stream between two offsets to text.

@@ -19,7 +19,7 @@ type Terminal struct {
 // reads its output to the end.
 func (t Terminal) Start(ch *link.Channel, request Request) (read func(), err error) {
 	nonce, process := NewName(), Process{Tag: NewName() + ".1."}
-	text := terminalScript() + "nonce=" + nonce + " __runner=" + Quote(runnerScript()) + "\n" + call("terminal", process.Tag)
+	text := terminalScript() + "nonce=" + nonce + " _sm_runner=" + Quote(runnerScript()) + "\n" + call("terminal", process.Tag)
 	stdout, _, err := greetFirst(ch, text, true)
 	if err != nil {
 		return nil, err

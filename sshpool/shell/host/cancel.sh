@@ -33,25 +33,40 @@ members() {
 		}'
 }
 
+# kill_as_root is for a process that the command itself started through sudo. It
+# asks for no password, and gives up at sudo's first refusal.
+kill_as_root() {
+	[ -z "$refused" ] && { [ -e "/proc/$2" ] || ps -p "$2"; } || return 0
+	sudo -n sh -c "kill -$1 $2; true" || refused=1
+} >/dev/null
+
 # sweep sends signal $1 to the command's processes, and fails if there are none.
 sweep() {
 	left=$(members)
 	[ -n "$left" ] || return
 	known=$(echo "$left" | awk '{ printf "%s:%s ", $1, $2 }')
 	for member in $known; do
-		kill "-$1" "${member%:*}"
+		member=${member%%:*}
+		kill "-$1" "$member" || [ "$1" = 0 ] || kill_as_root "$1" "$member"
 	done 2>/dev/null
 	return 0
 }
 
-# cancel stops the command with tag $2, whose first process is $3 (pid:birth),
-# and names any survivor. $1 is its task's name.
+# claim notes in task $1 that it is being cancelled, and fails if it has ended.
+claim() {
+	each_store in_store "$1" || return 0
+	[ -e "$store/$1/running" ] || {
+		mark over
+		return 1
+	}
+	umask 077
+	true >"$store/$1/cancelled" || :
+} 2>/dev/null
+
+# cancel stops the command with tag $1, whose first process is $2 (pid:birth),
+# and names any survivor.
 cancel() {
-	tag=$2 root=$3 known=
-	if each_store in_store "$1" && [ -e "$store/$1/running" ]; then
-		umask 077
-		true >"$store/$1/cancelled"
-	fi 2>/dev/null
+	tag=$1 root=$2 known='' refused=''
 	sweep TERM || return 0
 	mark signalled
 	sweep CONT || return 0

@@ -32,6 +32,10 @@ send() {
 	at=$2 size=0
 	measure "$newest" "$2"
 	end=$((at + size))
+	# What children print after the command's end does not count.
+	[ ! -e sizes ] || while read -r size piece; do
+		case $piece in "$1".b*) end=$((${piece#*.b} - origin + $2 + size)) ;; esac
+	done <sizes
 	from=$(($3 > end - $4 ? $3 : end - $4))
 	for piece in "$1".[ab]*; do
 		measure "$piece" "$2" || continue

@@ -2,33 +2,35 @@
 # The environment that the person gets at login, and the runner that uses it.
 # shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
 
-# login sets __exports and __functions to what a login shell passes to its
+filter_pauses='0.001 0.004 0.015 0.03 0.05 0.1'
+
+# login sets _sm_exports and _sm_functions to what a login shell passes to its
 # children. An interactive one reads past the early return in .bashrc. If that
 # fails, a plain one is tried, and then commands go on without.
 login() {
 	bash=$(command -v bash)
 	setsid=$(command -v setsid)
 	runner=${bash:-$(command -v sh)}
-	__dump="printf '\\n%s\\n' $nonce; unset PWD OLDPWD SHLVL PS1 __dump __probe; export -p; echo $nonce-next; ${bash:+declare -fx;} echo $nonce-end"
+	_sm_dump="printf '\\n%s\\n' $nonce; unset PWD OLDPWD SHLVL PS1 _sm_dump _sm_probe; export -p; echo $nonce-next; ${bash:+declare -fx;} echo $nonce-end"
 	found=$(ask_login -i) || { mark 'login partial' && found=$(ask_login); } || mark 'login none'
 	# One variable of an environment holds at most 128 kB.
 	[ "${#found}" -lt 120000 ] || found=${found%%"$nonce-next"*}
-	__exports=${found%%"$nonce-next"*}
-	__functions=${found#"$__exports"}
-	__functions=${__functions#"$nonce-next"}
+	_sm_exports=${found%%"$nonce-next"*}
+	_sm_functions=${found#"$_sm_exports"}
+	_sm_functions=${_sm_functions#"$nonce-next"}
 }
 
 ask_login() {
 	# The probe also waits on standard input, for a start-up file that ends in
 	# "exec fish". There it begins with n, so a question that reads it hears "no".
-	probe="$runner ${bash:+--norc }-c 'eval \"\$__dump\"'"
+	probe="$runner ${bash:+--norc }-c 'eval \"\$_sm_dump\"'"
 	{
 		# shellcheck disable=SC2016 # The inner shell expands these.
-		__dump=$__dump __probe=$probe $setsid sh -c '
+		_sm_dump=$_sm_dump _sm_probe=$probe $setsid sh -c '
 			echo "$1-shell $$"
 			case $SHELL in
-			*csh) echo "$__probe" | "$SHELL" -l ;;
-			*) echo "nice $__probe" | "$SHELL" -l $2 -c "$__probe" ;;
+			*csh) echo "$_sm_probe" | "$SHELL" -l ;;
+			*) echo "nice $_sm_probe" | "$SHELL" -l $2 -c "$_sm_probe" ;;
 			esac
 			printf "\n%s\n" "$1-gone"' sh "$nonce" "$1" &
 		sh -c 'echo "$1-timer $$"; sleep 6 >/dev/null & trap "kill $!; exit" TERM; wait; printf "\n%s\n" "$1-late"' sh "$nonce" &
@@ -60,9 +62,9 @@ read_login() {
 # become_runner replaces this process with one that waits for a command. It is
 # tagged $1, which its descendants inherit. $2 is setsid or empty.
 become_runner() {
-	export SSHMCP_JOB="$1" __runner __exports __functions __watched
+	export SSHMCP_JOB="$1" _sm_pauses="$filter_pauses" _sm_runner _sm_exports _sm_functions _sm_watched
 	# shellcheck disable=SC2016,SC2086 # The runner expands these; $2 may vanish.
-	exec $2 "$runner" ${bash:+--norc} -c 'eval "$__runner"; __receive; eval "$__request"; eval "$__go"' "${runner##*/}"
+	exec $2 "$runner" ${bash:+--norc} -c 'eval "$_sm_runner"; _sm_receive; eval "$_sm_request"; eval "$_sm_go"' "${runner##*/}"
 }
 
 # terminal runs one command on this channel's terminal.
@@ -70,6 +72,6 @@ terminal() {
 	login
 	birth $$
 	mark "started $$ $born"
-	export __modes
+	export _sm_modes
 	become_runner "$1" '' 6>&2 2>/dev/null
 }

@@ -46,7 +46,7 @@ pass() {
 
 # record writes stream $1 into pieces of exactly piece_size bytes.
 record() {
-	piece=$origin size=0
+	piece=$origin size=0 late=0
 	while :; do
 		room=$((piece_size - size))
 		block=$((room / 256 + 1))
@@ -61,6 +61,8 @@ record() {
 			[ $(($(dd bs=1048576 count=1 | wc -c))) != 0 ] || return
 		fi
 		if [ "$size" -ge "$piece_size" ]; then
+			# Children that go on printing must not push the command's own output out.
+			[ -e running ] || [ $((late += 1)) -lt 2 ] || exec cat
 			piece=$((piece + piece_size)) size=0
 			prune
 		fi

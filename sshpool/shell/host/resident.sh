@@ -26,16 +26,16 @@ resident() {
 
 # watch_startup_files makes a test that holds while none of them has changed.
 watch_startup_files() {
-	__watched='-n true'
+	_sm_watched='-n true'
 	[ -e /dev/fd/8 ] || return 0
 	# shellcheck disable=SC2088 # The runner expands the tilde.
 	for file in '~/.profile' '~/.bash_profile' '~/.bash_login' '~/.bashrc' '~/.bashrc.d' '~/.zshenv' '~/.zprofile' '~/.zshrc' \
 		'~/.cshrc' '~/.tcshrc' '~/.login' '~/.config/fish/config.fish' '~/.config/fish/conf.d' '~/.config/fish/fish_variables' \
 		/etc/profile /etc/profile.d /etc/bash.bashrc /etc/bashrc /etc/environment; do
 		if ! eval "[ -e $file ]"; then
-			__watched="$__watched -a ! -e $file"
+			_sm_watched="$_sm_watched -a ! -e $file"
 		elif ! eval "[ $file -nt /dev/fd/8 ]"; then # One dated in the future would always seem changed.
-			__watched="$__watched -a /dev/fd/8 -nt $file"
+			_sm_watched="$_sm_watched -a /dev/fd/8 -nt $file"
 		fi
 	done
 }
@@ -63,12 +63,19 @@ run_commands() {
 
 # run_command has its own two pipes on descriptors 1 and 3.
 run_command() {
-	(
+	exec 4>&1
+	# Started with "&", the runner would ignore SIGINT for good. So it tells its ID.
+	leader=$(
 		trap - HUP INT PIPE TERM
-		exec 6>&3 3>&- 4>&- 5>&-
+		exec 9>&1 >&4 6>&3 3>&- 4>&- 5>&-
 		become_runner "$shell.$count." "$setsid"
 	)
 	status=$?
+	# A filter, as in "exec > >(tee log)", prints a moment after the script ends.
+	for pause in $filter_pauses; do
+		kill -0 "-${leader:-none}" || break
+		nap "$pause"
+	done
 	echo "end $status" >&7
 	nonce=$command_nonce
 	mark "exit $status"
@@ -94,7 +101,7 @@ supervise() {
 			;;
 		closed) closed=1 ;;
 		bye)
-			mark "bye $first"
+			mark bye
 			return
 			;;
 		end)
@@ -105,6 +112,7 @@ supervise() {
 			fi
 			stage=ended status=$first
 			if [ -n "$task" ]; then
+				(cd "$task" && wc -c out.b* err.b* >sizes)
 				mv "$task/running" "$task/exit.$status"
 				return
 			fi
