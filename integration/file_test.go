@@ -77,9 +77,9 @@ func TestFileRead(t *testing.T) {
 		c := testbed.Connect(t, s.Host)
 		s.Sh(`mkdir d; printf 'one\r\ntwo\nthree' > 'd/a b'; : > d/empty; ln -s 'a b' d/link; mkfifo pipe
 			seq 400000 > long; echo x > secret; chmod 0 secret; printf 'caf\351\n' > latin; head -c 300000 /dev/zero | tr '\0' x > wide; printf '\nend\n' >> wide`)
-		readFile(c, "~/d/link").WantMatch("(?m)^ +1\tone\n +2\ttwo\n +3\tthree\n?$")
+		readFile(c, "~/d/link").WantMatch("(?m)^ +1\tone\n +2\ttwo\n +3\tthree\n.some lines end in CRLF.\n?$")
 		readFile(c, "d/a b", "offset", 2, "limit", 1).Want("", "2\ttwo", "offset=3").WantNot("one", "three")
-		readFile(c, "d/a b", "offset", -1).WantMatch("^ +3\tthree\n?$")
+		readFile(c, "d/a b", "offset", -1).WantMatch("^ +3\tthree\n.some lines")
 		readFile(c, "d/a b", "offset", 9).Want("", "ends before line 9")
 		readFile(c, "d/empty").Want("", "empty")
 		readFile(c, "latin").Want("", "café")
@@ -107,8 +107,43 @@ func TestFileRead(t *testing.T) {
 			t.Errorf("no picture in %q", r.Text)
 		}
 		s.WriteFile("blob", "\x00\x01\x02")
-		readFile(c, "blob").Want("", "binary", "3 bytes")
+		readFile(c, "blob").Want("", "binary", "3 bytes", "sftp_download")
+		s.WriteFile("dos", "#!/bin/sh\r\ntrue\r\n")
+		readFile(c, "dos").Want("", "[lines end in CRLF]")
+		readFile(c, "latin").WantNot("CRLF", "NUL")
+		readFile(c, "~tester/x").WantError("~user is not expanded")
+		writeFile(c, "~tester/x", "").WantError("~user is not expanded")
+		writeFile(c, "./~tester", "").Want("", "created")
 	})
+}
+
+func TestFileLogWithNULs(t *testing.T) {
+	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
+		c := testbed.Connect(t, s.Host)
+		for _, hole := range []int{3, 20_000, 300_000, 3 << 20} {
+			s.WriteFile("log", strings.Repeat("\x00", hole)+"one\ntw\x00\x00o\nthree\n")
+			readFile(c, "log").Want("", "1\tone\n", "2\ttwo\n", "NUL bytes")
+			readFile(c, "log", "grep", "^one").Want("", "1\tone\n").WantNot("two")
+			readFile(c, "log", "offset", -1).Want("", "\tthree\n").WantNot("two")
+		}
+		s.Sh("head -c 300000 /dev/zero > zeros; seq 1000 > n; tar -cf n.tar n; gzip n")
+		for _, name := range []string{"zeros", "n.tar", "n.gz", "/bin/sh"} {
+			readFile(c, name).Want("", "[binary file")
+		}
+	}, "bash", "busybox", "sftp")
+}
+
+func TestFileEditShowsTheChange(t *testing.T) {
+	t.Parallel()
+	side := strings.Repeat("x", 20_000)
+	s := testbed.Start(t, testbed.Options{Files: map[string]string{"wide": "top\n" + side + "KEY" + side + "\n", "a": "aaa"}})
+	c := testbed.Connect(t, s.Host)
+	if r := editFile(c, "wide", "KEY", "NEW").WantMatch("@@ -2 \\+2 @@\n-…x+KEYx+…\n\\+…x+NEWx+…"); len(r.Text) > 2500 {
+		t.Errorf("%d bytes of diff", len(r.Text))
+	}
+	editFile(c, "a", "aa", "b").WantError("2 overlapping matches, starting with line 1;")
+	s.Sh("seq 700000 > long")
+	editFile(c, "long", "\n654321\n", "\nmid\n").Want("", "@@ -654317,", "-654321\n", "+mid\n")
 }
 
 func TestFileEndOfAHugeLog(t *testing.T) {

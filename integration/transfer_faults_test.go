@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -8,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -135,7 +138,7 @@ func TestTransferCancel(t *testing.T) {
 			if info, err := os.Stat(strings.Join(stages, "")); err != nil || info.Mode().Perm() != 0o700 {
 				t.Errorf("no private staging directory in %q", stages)
 			}
-			b.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+			b.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled").WantNot("to /")
 			if got := testbed.ReadFile(t, b.dst); got != "old" {
 				t.Errorf("the destination has %d bytes", len(got))
 			}
@@ -156,6 +159,44 @@ func TestTransferOfAChangingSource(t *testing.T) {
 			t.Errorf("the destination has %d bytes", len(got))
 		}
 	})
+}
+
+func TestTransferOfAGrowingLog(t *testing.T) {
+	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
+		link := testbed.NewRelay(t, s.Host, 20*time.Millisecond)
+		c, dir := testbed.Connect(t, link.Host), testbed.TempDir(t)
+		s.WriteFile("logs/log", "first\n")
+		log, err := os.OpenFile(s.Path("logs/log"), os.O_WRONLY, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer log.Close()
+		// The relay is slower than the writer, so the log grows in every round trip.
+		var rewrite atomic.Bool
+		var writer sync.WaitGroup
+		ctx, stop := context.WithCancel(t.Context())
+		defer writer.Wait()
+		defer stop()
+		writer.Go(func() {
+			for n := 0; ctx.Err() == nil; n++ {
+				if _, _ = fmt.Fprintln(log, "line", n); rewrite.Load() {
+					_, _ = log.WriteAt(fmt.Append(nil, n), 0)
+				}
+				time.Sleep(time.Millisecond)
+			}
+		})
+		download(c, "logs/log", dir).Want("done 1 file", "grew meanwhile")
+		got := testbed.ReadFile(t, dir+"/log")
+		if got == "" || !strings.HasPrefix(s.ReadFile("logs/log"), got) {
+			t.Errorf("the copy is %q", got)
+		}
+		download(c, "logs", dir).WantError("incomplete: 0 files copied", "changed while it was read")
+		rewrite.Store(true)
+		download(c, "logs/log", dir).WantError("changed while it was read")
+		if testbed.ReadFile(t, dir+"/log") != got {
+			t.Error("a failure replaced the copy")
+		}
+	}, "bash", "busybox", "sftp")
 }
 
 // A liar is an SFTP server whose directories are each named for a lie.

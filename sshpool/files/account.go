@@ -29,6 +29,8 @@ const (
 type account interface {
 	// peek returns the first bytes of a file, or the entries of a directory.
 	peek(ctx context.Context, p string, limit int64, forEdit bool) (*sample, error)
+	// tail returns the last n bytes of a file.
+	tail(ctx context.Context, p string, size, n int64) ([]byte, error)
 	// excerpt gives show the lines that q needs of a file too large to fetch,
 	// and sets q.From to the number of the first.
 	excerpt(ctx context.Context, p string, size int64, q *text.Query, show func(text.Excerpt) error) error
@@ -139,8 +141,18 @@ func (a shellAccount) peek(ctx context.Context, p string, limit int64, forEdit b
 		s.partial = err != nil
 		return s, nil
 	}
-	s.data, err = io.ReadAll(out)
+	data := bytes.NewBuffer(make([]byte, 0, min(s.size, limit)))
+	_, err = out.WriteTo(data)
+	s.data = data.Bytes()
 	return s, err
+}
+
+func (a shellAccount) tail(ctx context.Context, p string, _, n int64) ([]byte, error) {
+	out, err := a.run(ctx, call("ending", p, n), nil, true, n)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(out)
 }
 
 func (a shellAccount) excerpt(ctx context.Context, p string, size int64, q *text.Query, show func(text.Excerpt) error) error {
@@ -150,7 +162,7 @@ func (a shellAccount) excerpt(ctx context.Context, p string, size int64, q *text
 	}
 	// More than fits is fetched, so a line that this cuts short is never shown as whole.
 	limit := int64(4*q.Budget + 16<<10)
-	out, err := a.run(ctx, call("excerpt", p, q.From, limit, flag(size <= maxCounted), pattern), nil, true, limit+100)
+	out, err := a.run(ctx, call("excerpt", p, q.From, limit, flag(size <= maxCounted), pattern, flag(q.Holes)), nil, true, limit+100)
 	if err != nil {
 		return err
 	}

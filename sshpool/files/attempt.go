@@ -235,7 +235,7 @@ func (a *attempt) runRound(ctx context.Context, items []*item, last bool) (faile
 	if err := r.copy(ctx, a.src, a.dst, a.advance); err != nil {
 		return nil, err
 	}
-	if err := r.verify(ctx, a.src); err != nil {
+	if err := r.verify(ctx, a.src, a.dst, a.plan.src.entry.mode.IsRegular()); err != nil {
 		return nil, err
 	}
 	if err := r.publish(ctx, a.dst, adjustments); err != nil {

@@ -40,28 +40,34 @@ peek() {
 	fi
 }
 
-# excerpt PATH FROM BYTES COUNT PATTERN prints the number of line FROM, which
+# ending PATH BYTES
+ending() { absolute "$1" && tail -c "$2" "$f"; }
+
+# sift COMMAND... keeps a log's NULs from COMMAND, to which they would be one huge line.
+sift() { if [ -n "$holes" ]; then tr -d '\000' | "$@"; else "$@"; fi; }
+
+# excerpt PATH FROM BYTES COUNT PATTERN HOLES prints the number of line FROM, which
 # stays negative unless COUNT is set, and BYTES of the lines from there on.
 excerpt() {
 	absolute "$1"
-	from=$2
+	from=$2 holes=$6
 	if [ "$from" -lt 0 ] && [ -n "$4" ]; then
-		lines=$(grep -ac '' "$f")
+		lines=$(sift grep -ac '' <"$f")
 		from=$((lines + from < 0 ? 1 : lines + from + 1))
 	elif [ "$from" -lt 0 ]; then
-		from=$((-$(tail -n "${from#-}" "$f" | grep -ac '')))
+		from=$((-$(tail -n "${from#-}" "$f" | sift grep -ac '')))
 	fi
 	echo "$from"
 	[ "$from" -lt 0 ] && from=${from#-} || from=+$from
 	if [ -z "$5" ]; then
-		tail -n "$from" "$f" | head -c "$3"
+		tail -n "$from" "$f" | sift head -c "$3"
 		return
 	fi
 	dialect=-E
 	echo | grep -P '' >/dev/null 2>&1 && dialect=-P
 	grep "$dialect" -e "$5" </dev/null
 	[ $? -le 1 ] || exit 1
-	tail -n "$from" "$f" | grep -an "$dialect" -e "$5" | cut -b 1-4000 | head -c "$3"
+	tail -n "$from" "$f" | sift grep -an "$dialect" -e "$5" | cut -b 1-4000 | head -c "$3"
 }
 
 # save PATH BYTES MODE SUM STAGE replaces PATH by standard input, provided that

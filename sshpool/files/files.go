@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -96,9 +97,14 @@ func remotePath(target sshpool.Target, p string) (string, error) {
 	return target.Dir() + "/" + p, nil
 }
 
+var usersHome = regexp.MustCompile(`^~[\pL_][\pL\d_.@-]*(/|$)`)
+
 func checkPath(p string) error {
 	if p == "" || strings.Contains(p, "\x00") || len(p) > maxPath {
 		return fmt.Errorf("%.80q is not a path: it must have 1 to %d bytes, and no NUL", p, maxPath)
+	}
+	if usersHome.MatchString(p) {
+		return fmt.Errorf("%s: ~user is not expanded; give the absolute path, or start with ./ if the name really has a tilde", display(p))
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ type item struct {
 
 	staged string
 	sealed bool // the staged file has its mode and time
+	grew   bool // the source has more now, after the same bytes
 	err    error
 }
 

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
+
 	"github.com/sshmcp/sshmcp/sshpool/files/text"
 )
 
@@ -51,15 +54,26 @@ func read(ctx context.Context, a account, p string, q text.Query) (View, error) 
 		return View{}, errSpecial
 	}
 	mime := http.DetectContentType(s.data)
-	enc, isText := text.Detect(s.data[:runeBoundary(s.data, limit)])
+	telling := s.data[:runeBoundary(s.data, limit)]
+	if int64(len(s.data)) > limit && len(bytes.TrimLeft(telling, "\x00")) < text.Telling {
+		// A log that was truncated under its writer has its text after the hole.
+		end, err := a.tail(ctx, p, s.size, text.Telling)
+		if err != nil {
+			return View{}, err
+		}
+		telling = slices.Concat(telling, end)
+	}
+	enc, isText := text.Detect(telling)
+	q.Holes = !enc.Wide && bytes.IndexByte(telling, 0) >= 0
 	// The first bytes of a GIF are letters that a text may start with too.
 	picture := slices.Contains([]string{"image/png", "image/jpeg", "image/webp"}, mime) || mime == "image/gif" && !isText
-	opening := q.From == 1 && q.Grep == nil
+	opening := q.From == 1 && q.Grep == nil && !q.Holes
 	switch {
 	case picture && s.size > maxPicture:
 		return View{Text: fmt.Sprintf("[%s, %s: over the 3 MiB that can be shown; scale it down, or download it]\n", mime, size(s.size))}, nil
 	case !picture && !isText:
-		return View{Text: fmt.Sprintf("[binary file: %s, %s]\n", binaryType(s.data, mime), size(s.size))}, nil
+		return View{Text: fmt.Sprintf("[binary file: %s, %s; fetch it with sftp_download, or look into it with ssh_exec (strings, od, zcat)]\n",
+			binaryType(s.data, mime), size(s.size))}, nil
 	case enc.Wide && !opening && s.size > text.MaxEdit:
 		return View{}, fmt.Errorf("only the start of a %s file over %d MiB can be read; download it", enc.Name, text.MaxEdit>>20)
 	case int64(len(s.data)) > limit && (picture || !opening && (enc.Wide || s.size > 0 && s.size <= maxFetched)):
@@ -74,12 +88,17 @@ func read(ctx context.Context, a account, p string, q text.Query) (View, error) 
 
 	var view View
 	show := func(x text.Excerpt) (err error) {
-		x.Reader = enc.NewDecoder().Reader(x.Reader)
+		if x.Reader = enc.NewDecoder().Reader(x.Reader); q.Holes {
+			x.Reader = transform.NewReader(x.Reader, withoutNULs)
+		}
 		view.Text, err = q.Show(x)
 		return err
 	}
+	decoded, _ := enc.NewDecoder().Bytes(s.data)
+	if q.Holes {
+		decoded, _, _ = transform.Bytes(withoutNULs, decoded)
+	}
 	if partial := int64(len(s.data)) > limit; opening || !partial {
-		decoded, _ := enc.NewDecoder().Bytes(s.data)
 		x := text.Whole(decoded, &q)
 		x.Partial = partial
 		view.Text, err = q.Show(x)
@@ -89,8 +108,14 @@ func read(ctx context.Context, a account, p string, q text.Query) (View, error) 
 	if enc.Name != "" {
 		view.Text += fmt.Sprintf("[read as %s]\n", enc.Name)
 	}
+	if q.Holes {
+		view.Text += "[NUL bytes are left out]\n"
+	}
+	view.Text += text.LineEnds(decoded)
 	return view, err
 }
+
+var withoutNULs = runes.Remove(runes.Predicate(func(r rune) bool { return r == 0 }))
 
 // runeBoundary returns how much of a sample is whole characters, if it was cut at limit.
 func runeBoundary(data []byte, limit int64) int {

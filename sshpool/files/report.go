@@ -22,6 +22,7 @@ type Report struct {
 
 	skipped, deleted, planned []string
 	note                      string
+	stopped                   bool // by a cancel or an error
 }
 
 func (r *Report) fail(p string, err error) { r.Failures = append(r.Failures, failure(p, err)) }
@@ -37,6 +38,9 @@ func (r *Report) copied(it *item) {
 	}
 	if it.mode.IsRegular() {
 		r.Bytes += it.size
+	}
+	if it.grew {
+		r.note += fmt.Sprintf("the source grew meanwhile; the copy is its first %s\n", size(it.size))
 	}
 }
 
@@ -69,7 +73,9 @@ func (r *Report) Summary() string {
 // Details names the destination, and the entries that the caller should know of.
 func (r *Report) Details() string {
 	var out strings.Builder
-	if r.Destination != "" {
+	if r.stopped && r.Files > 0 {
+		fmt.Fprintf(&out, "%s had been copied to %s\n", text.Count(r.Files, "file"), display(r.Destination))
+	} else if !r.stopped {
 		fmt.Fprintf(&out, "to %s\n", display(r.Destination))
 	}
 	out.WriteString(r.note)

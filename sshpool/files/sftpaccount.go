@@ -43,6 +43,10 @@ func (a sftpAccount) slice(ctx context.Context, p string, at span) (data []byte,
 	return data, err
 }
 
+func (a sftpAccount) tail(ctx context.Context, p string, size, n int64) ([]byte, error) {
+	return a.slice(ctx, p, span{offset: max(0, size-n), size: n})
+}
+
 func (a sftpAccount) excerpt(ctx context.Context, p string, size int64, q *text.Query, show func(text.Excerpt) error) error {
 	if q.From > 0 {
 		return a.read(ctx, p, wholeFile, func(r io.Reader) error {

@@ -71,7 +71,7 @@ func (f *Files) Copy(ctx context.Context, target sshpool.Target, spec Transfer) 
 		t.report.note += fmt.Sprintf("every file is wholly old or wholly new, and the same call again goes on from what waits in %s\n",
 			display(t.state.round.stages[0]))
 	}
-	t.report.Took = time.Since(start)
+	t.report.Took, t.report.stopped = time.Since(start), err != nil
 	return t.report, err
 }
 

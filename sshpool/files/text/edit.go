@@ -1,18 +1,14 @@
 package text
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-
-	"github.com/aymanbagabas/go-udiff"
 )
 
 // MaxEdit is the size of the largest file that is edited or written.
 const MaxEdit = 16 << 20
-
-const maxHunks = 200
 
 // An Edit replaces Old by New.
 type Edit struct {
@@ -27,11 +23,12 @@ func (e Edit) Apply(name string, data []byte) (edited []byte, report string, err
 	if !isText {
 		return nil, "", errors.New("it is a binary file; replace it with sftp_upload")
 	}
-	decoded, _ := enc.NewDecoder().Bytes(data)
-	if again, _ := enc.NewEncoder().Bytes(decoded); !bytes.Equal(again, data) {
+	// Unlike Bytes, String makes no copy of what it leaves as it is.
+	content, _ := enc.NewDecoder().String(string(data))
+	if again, _ := enc.NewEncoder().String(content); again != string(data) {
 		return nil, "", fmt.Errorf("it is not valid %s, so an edit would change other bytes too", enc.Name)
 	}
-	content, note := string(decoded), ""
+	note := ""
 	// A read does not show carriage returns, so the caller cannot be asked for them.
 	if n := strings.Count(content, "\r\n"); n > 0 && n == strings.Count(content, "\n") && !strings.Contains(e.Old, "\r") {
 		e.Old, e.New, note = toCRLF.Replace(e.Old), toCRLF.Replace(e.New), ", keeping its CRLF line ends"
@@ -43,20 +40,15 @@ func (e Edit) Apply(name string, data []byte) (edited []byte, report string, err
 	if len(content)+count*(len(e.New)-len(e.Old)) > MaxEdit {
 		return nil, "", fmt.Errorf("the result would be over the limit of %d MiB", MaxEdit>>20)
 	}
-	edited, err = enc.NewEncoder().Bytes([]byte(strings.ReplaceAll(content, e.Old, e.New)))
+	encoded, err := enc.NewEncoder().String(strings.ReplaceAll(content, e.Old, e.New))
 	if err != nil {
 		return nil, "", fmt.Errorf("new_string has characters that the file's encoding, %s, lacks", enc.Name)
 	}
-	var changes []udiff.Edit
-	for _, at := range positions(content, e.Old, len(e.Old), maxHunks) {
-		changes = append(changes, udiff.Edit{Start: at, End: at + len(e.Old), New: e.New})
-	}
-	diff, err := udiff.ToUnified(name, name, content, changes, udiff.DefaultContextLines)
+	diff, err := e.diff(name, content)
 	if count > maxHunks {
 		note += fmt.Sprintf("; the diff shows the first %d", maxHunks)
 	}
-	diff = strings.ToValidUTF8(strings.ReplaceAll(diff, "\r\n", "\n"), "\ufffd")
-	return edited, fmt.Sprintf("%s%s\n%s", Count(count, "replacement"), note, diff), err
+	return []byte(encoded), fmt.Sprintf("%s%s\n%s", Count(count, "replacement"), note, diff), err
 }
 
 var toCRLF = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
@@ -80,8 +72,15 @@ func (e Edit) matches(content string) (int, error) {
 		for i, at := range found {
 			lines[i] = fmt.Sprint(lineAt(content, at))
 		}
-		return 0, fmt.Errorf("old_string has %d matches, starting with lines %s; add surrounding text to make it unique, or set replace_all",
-			max(count, len(found)), strings.Join(lines, ", "))
+		kind, where := "matches", "lines"
+		if count < len(found) {
+			kind = "overlapping matches"
+		}
+		if lines = slices.Compact(lines); len(lines) == 1 {
+			where = "line"
+		}
+		return 0, fmt.Errorf("old_string has %d %s, starting with %s %s; add surrounding text to make it unique, or set replace_all",
+			max(count, len(found)), kind, where, strings.Join(lines, ", "))
 	}
 	return count, nil
 }

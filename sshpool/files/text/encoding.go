@@ -17,6 +17,9 @@ type Encoding struct {
 	Wide bool   // a newline is not one byte, so the host's tools cannot find lines
 }
 
+// Telling is how many bytes tell text from other data.
+const Telling = 8000
+
 // Detect tells the encoding from the start of a file, or that it is not text.
 func Detect(data []byte) (enc Encoding, isText bool) {
 	switch {
@@ -24,7 +27,7 @@ func Detect(data []byte) (enc Encoding, isText bool) {
 		return Encoding{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "UTF-16LE", true}, true
 	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
 		return Encoding{unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "UTF-16BE", true}, true
-	case bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0:
+	case bytes.IndexByte(data[:min(len(data), Telling)], 0) >= 0 && !linesWithHoles(data):
 		return Encoding{}, false
 	}
 	// One real UTF-8 sequence outweighs stray bytes, which are then left as they are.
@@ -41,4 +44,25 @@ func Detect(data []byte) (enc Encoding, isText bool) {
 		return Encoding{Encoding: charmap.ISO8859_1, Name: "Latin-1"}, true
 	}
 	return Encoding{Encoding: encoding.Nop}, true
+}
+
+// linesWithHoles reports whether data is text but for some runs of NULs, as a
+// crash or logrotate's copytruncate leaves in a log. A tar of texts is like that too.
+func linesWithHoles(data []byte) bool {
+	data = bytes.TrimLeft(data, "\x00")
+	data = data[:min(len(data), Telling)]
+	lines, pieces := bytes.Count(data, []byte("\n")), bytes.FieldsFunc(data, func(r rune) bool { return r == 0 })
+	return lines > 0 && len(pieces) <= lines+1 && !bytes.HasPrefix(data[min(len(data), 257):], []byte("ustar")) &&
+		!bytes.ContainsFunc(data, func(r rune) bool { return r > 0 && r < '\a' || r > '\r' && r < ' ' && r != '\x1b' })
+}
+
+// LineEnds returns a note on the carriage returns in a text, which Show leaves out.
+func LineEnds(decoded []byte) string {
+	switch bytes.Count(decoded, []byte("\r\n")) {
+	case 0:
+		return ""
+	case bytes.Count(decoded, []byte("\n")):
+		return "[lines end in CRLF]\n"
+	}
+	return "[some lines end in CRLF]\n"
 }

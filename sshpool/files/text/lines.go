@@ -22,6 +22,8 @@ type Query struct {
 	Limit  int // 0 for as many as fit
 	Grep   *regexp.Regexp
 	Budget int // bytes in the reply
+	// Holes says that the text has runs of NULs, which its source is to leave out.
+	Holes bool
 }
 
 // An Excerpt is a file's lines from some line on.

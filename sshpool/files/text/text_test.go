@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/aymanbagabas/go-udiff"
 )
 
 func TestEdit(t *testing.T) {
@@ -21,7 +23,7 @@ func TestEdit(t *testing.T) {
 		{"mixed line ends", "a\r\nb\nc\n", "a\nb", "x", "", "line ends"},
 		{"tabs", "x\n\tif a {\n", "    if a {", "y", "", "line 2 on differs from it only in white space"},
 		{"twice", "a\nb\na\n", "a", "x", "", "2 matches, starting with lines 1, 3"},
-		{"overlapping", "aaa", "aa", "x", "", "2 matches"},
+		{"overlapping", "aaa", "aa", "x", "", "2 overlapping matches, starting with line 1;"},
 		{"absent", "a\n", "z", "x", "", "not found"},
 		{"empty", "a\n", "", "x", "", "empty"},
 		{"binary", "a\x00", "a", "x", "", "binary"},
@@ -34,6 +36,26 @@ func TestEdit(t *testing.T) {
 		}
 		if string(got) != c.want || !strings.Contains(report, c.says) {
 			t.Errorf("%s: got %q and %q, want %q and %q", c.name, got, report, c.want, c.says)
+		}
+	}
+}
+
+func TestDiffOfWindowsIsThatOfTheWhole(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 500 {
+		pieces := []string{"KEY\n"}
+		for range random.IntN(60) {
+			pieces = append(pieces, []string{"a\n", "b\n", "\n", "c", "d\n", "e\n", "KEY\n"}[random.IntN(7)])
+		}
+		content := strings.Join(pieces, "")
+		e := Edit{Old: "KEY", New: []string{"x", "x\ny", ""}[random.IntN(3)]}
+		var changes []udiff.Edit
+		for _, at := range positions(content, e.Old, len(e.Old), maxHunks) {
+			changes = append(changes, udiff.Edit{Start: at, End: at + len(e.Old), New: e.New})
+		}
+		want, _ := udiff.ToUnified("f", "f", content, changes, udiff.DefaultContextLines)
+		if got, err := e.diff("f", content); got != want {
+			t.Fatalf("%q: got %v and\n%s\nwant\n%s", content, err, got, want)
 		}
 	}
 }
