@@ -14,8 +14,8 @@ import (
 const (
 	// maxSends bounds how often one command is offered to shells that prove not to have run it.
 	maxSends = 8
-	// maxCollected bounds what a Result holds of each stream.
-	maxCollected = 128 << 20
+	// maxCollected bounds a Result's standard output. More is an error.
+	maxCollected = 24 << 20
 )
 
 // Script is a script of sshmcp's own. It is no Job, and never becomes a task.
@@ -72,6 +72,9 @@ func (r *Remote) runRequest(ctx context.Context, request shell.Request, script S
 		run := resident.Send(request, asked, sink.write)
 		if finished(ctx, run) {
 			r.rest(resident)
+			if sink.streams[shell.Stdout].Len() > maxCollected {
+				return Result{}, fmt.Errorf("%s answered with more than %d MiB", r.Host.Alias, maxCollected>>20)
+			}
 			outcome := run.Outcome()
 			return Result{Code: outcome.Code, Stdout: sink.streams[0].Bytes(), Stderr: sink.streams[1].Bytes(), outcome: outcome}, nil
 		}
@@ -119,7 +122,7 @@ func (c *collector) write(stream int, data []byte) {
 	case stream == shell.Stdout && c.direct != nil:
 		c.passed = true
 		_, _ = c.direct.Write(data) // The shell must be read to its end whatever the writer says.
-	case c.streams[stream].Len() < maxCollected:
+	case c.streams[stream].Len() <= [2]int{maxCollected, maxStderr}[stream]:
 		c.streams[stream].Write(data)
 	}
 }

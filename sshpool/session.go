@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -48,7 +49,7 @@ func (p *Pool) Connect(ctx context.Context, name string, remote *Remote, dir str
 		return nil, err
 	}
 	defer p.changed()
-	result, err := remote.Run(ctx, Script{Text: ":", Repeatable: true, dir: dir, save: true})
+	result, err := remote.Run(ctx, Script{Text: ":", Repeatable: true, Stdout: io.Discard, dir: dir, save: true})
 	switch {
 	case errors.Is(err, ErrNoShell):
 		err = fmt.Errorf("%w. A session needs one: use ssh_exec with host, or with tty for the host's own prompt", err)

@@ -188,7 +188,7 @@ func (s *Resident) mark(stream int, message string) {
 	case kind == "login":
 		s.login = value
 	case kind == "task":
-		if task, err := parseTask(value); err == nil {
+		if task, err := parseTask(value); err == nil && len(s.found) < maxFound {
 			s.found = append(s.found, task)
 		}
 	case kind == "bye":

@@ -9,8 +9,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// MaxState bounds a session's variables and functions.
-const MaxState = 8 << 20
+// maxState bounds a session's variables and functions.
+const maxState = 8 << 20
 
 // State is what a session carries from one command to the next: its directory,
 // and a script that restores its variables, functions and options.
@@ -84,6 +84,7 @@ func (s *State) restore() string {
 // stateReader puts a State together from the marks that session.sh sends.
 type stateReader struct {
 	dir     []string
+	size    int
 	options string
 	text    strings.Builder
 	posix   bool
@@ -91,12 +92,12 @@ type stateReader struct {
 }
 
 func (r *stateReader) read(kind, value string) {
-	if r.text.Len() > MaxState {
+	if r.size += len(value) + 16; r.size > maxState {
 		return
 	}
 	switch kind {
 	case "options":
-		*r = stateReader{}
+		*r = stateReader{size: r.size}
 		letters, names, _ := strings.Cut(value, " ")
 		for _, letter := range "aCEefTuvx" {
 			if strings.ContainsRune(letters, letter) {

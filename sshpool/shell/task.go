@@ -13,6 +13,9 @@ import (
 // Format is the version of the task directory that docs/tasks.md describes.
 const Format = 1
 
+// maxFound bounds the tasks that are taken from one report of a host.
+const maxFound = 50_000
+
 // Facts is a task's task.json.
 type Facts struct {
 	Format  int       `json:"format"`
@@ -115,7 +118,7 @@ func query(library, code string, text func(at int64, data []byte)) Query {
 		case "task":
 			if task, err := parseTask(value); err != nil {
 				answer.Unreadable = err
-			} else {
+			} else if len(answer.Tasks) < maxFound {
 				answer.Tasks = append(answer.Tasks, task)
 			}
 		case "note":
