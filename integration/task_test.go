@@ -139,6 +139,22 @@ func TestTaskRunsOnceWhenTheLinkBreaksMidCall(t *testing.T) {
 	}
 }
 
+func TestTaskStartsOnceWhenTheLinkBreaksAsItIsSent(t *testing.T) {
+	t.Parallel()
+	// The command waits behind the login, so the shell meets it and the end of its input together.
+	server := testbed.Start(t, testbed.Options{Files: map[string]string{".bashrc": interactiveOnly + "touch login; sleep 1\n"}})
+	link := testbed.NewRelay(t, server.Host, 0)
+	c := testbed.Connect(t, link.Host)
+	call := c.StartExec("echo x >>count; echo ran; exit 2", inBackground)
+	testbed.Eventually(t, "the login", func() bool { return server.Exists("login") })
+	time.Sleep(300 * time.Millisecond)
+	link.Cut()
+	id := call.Wait().TaskID()
+	if poll(c, id, testbed.Args{"from_byte": 0, "timeout_seconds": 30}).Want("exit 2", "ran"); server.ReadFile("count") != "x\n" {
+		t.Errorf("count is %q", server.ReadFile("count"))
+	}
+}
+
 func TestTaskIsLostWhileTheHostIsAway(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})

@@ -93,6 +93,8 @@ make_directory() {
 
 # make_task, run by the supervisor, turns the running command into a task.
 make_task() {
+	# A background command asks for this, and so does the end of the input.
+	[ -z "$tried" ] || return
 	tried=1
 	if [ "$facts" = - ]; then
 		each_store leave_note
@@ -124,7 +126,7 @@ make_task() {
 # turn wakes the relay of stream $1 until it has moved to the task's files.
 turn() {
 	until [ -e "$task/$1.turn" ] || [ -e "$task/$1.b$origin" ]; do
-		(mark nudge) || return
+		[ -d "$task" ] && (mark nudge) || return
 	done
 	[ -e "$task/$1.b$origin" ] || mark last
 	try=0

@@ -119,7 +119,7 @@ supervise() {
 			;;
 		esac
 		case $closed$stage in
-		1running) [ -n "$tried" ] || make_task ;;
+		1running) make_task ;;
 		1ended)
 			each_store leave_note
 			# Output drains meanwhile. Children may hold the pipes for ever, and
