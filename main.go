@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -38,8 +39,10 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
-	// The output logs are most of the heap. They hold no pointers, so collecting often is cheap.
-	debug.SetGCPercent(40)
+	// Each SSH packet is garbage, so the collector needs room, but not in proportion
+	// to the output logs. The ballast gives it 6 MB more, and is never touched.
+	ballast := make([]byte, 30<<20)
+	debug.SetGCPercent(20)
 	// The libraries leave megabytes of garbage as they start, which an idle server would hold.
 	time.AfterFunc(200*time.Millisecond, debug.FreeOSMemory)
 
@@ -47,6 +50,7 @@ func main() {
 	// Without this, a client that closes standard output would end the process at once.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	err := run(ctx, os.Args[1:])
+	runtime.KeepAlive(ballast)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sshmcp:", err)

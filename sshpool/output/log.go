@@ -17,9 +17,9 @@ const (
 	keptStart = 256 << 10
 	// It may always hold minKept bytes, and never more than maxKept.
 	minKept = 512 << 10
-	maxKept = 18 << 20
+	maxKept = 16 << 20
 	// BudgetSize is how much all Logs hold together before they drop their middles.
-	BudgetSize = 22 << 20
+	BudgetSize = 20 << 20
 )
 
 // Budget counts the memory of the Logs that share it.

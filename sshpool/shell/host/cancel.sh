@@ -48,6 +48,8 @@ sweep() {
 	for member in $known; do
 		member=${member%%:*}
 		kill "-$1" "$member" || [ "$1" = 0 ] || kill_as_root "$1" "$member"
+		# One that is stopped would not see TERM.
+		[ "$1" != TERM ] || kill -CONT "$member"
 	done 2>/dev/null
 	return 0
 }
@@ -69,7 +71,6 @@ cancel() {
 	tag=$1 root=$2 known='' refused=''
 	sweep TERM || return 0
 	mark signalled
-	sweep CONT || return 0
 	for pause in 0.01 0.04 0.15 0.3 0.5 0.5 0.5; do
 		nap "$pause"
 		sweep 0 || return 0
