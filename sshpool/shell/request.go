@@ -62,7 +62,7 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 			Format: Format, Name: r.Name, Command: shorten(r.Script), Started: r.Started.Truncate(time.Second), Sudo: r.Sudo != nil, Nonce: nonce,
 		})
 	}
-	opening := `printf 'start %s %s\n' $$ ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nexec </dev/null\n"
+	opening := `printf 'start %s\n' ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nexec </dev/null\n"
 	if checkLogin {
 		opening = "_sm_fresh\n" + opening
 	}

@@ -90,9 +90,9 @@ supervise() {
 			stage=ready
 			mark "ready $count" && mark "ready $count" >&5
 			;;
+		runner) pid=$first && birth "$pid" ;;
 		start)
-			stage=running pid=$first job=${rest%% *} facts=${rest#* } status='' tried='' count=$((count + 1))
-			birth "$pid"
+			stage=running job=$first facts=$rest status='' tried='' count=$((count + 1))
 			mark "started $pid $born"
 			;;
 		keep)

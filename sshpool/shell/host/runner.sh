@@ -10,7 +10,7 @@ _sm_nl='
 '
 _sm_home=${1:-$HOME}
 set --
-[ -z "${_sm_watched-}" ] || { echo $$ >&9 && exec 9>&-; }
+[ -z "${_sm_watched-}" ] || { echo $$ >&9 && exec 9>&- && echo "runner $$" >&7; }
 eval "$_sm_exports"
 _sm_socket=${SSH_AUTH_SOCK-}
 export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER='' DEBIAN_FRONTEND=noninteractive PYTHONUNBUFFERED=1
