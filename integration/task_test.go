@@ -99,7 +99,7 @@ func TestTaskLosesNoByteAsItBecomesOne(t *testing.T) {
 		}
 		want := strings.Repeat(numbers(100000), 9)
 		for _, stream := range []string{"out", "err"} {
-			if got := server.Sh("cat " + taskDir(id) + "/" + stream + ".[ab]*"); !strings.HasPrefix(got, want+"\x1e") {
+			if got := server.Sh("cat " + taskDir(id) + "/" + stream + ".[ab]*"); !strings.HasPrefix(got, want+"\x1e") || strings.Count(got, "\x1e") != 1 {
 				t.Errorf("%s has %d bytes, want %d", stream, len(got), len(want))
 			}
 		}

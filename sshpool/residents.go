@@ -106,8 +106,11 @@ func (r *Remote) probe(ctx context.Context, urgent bool) (*shell.Resident, error
 	}
 	resident, err := shell.StartResident(ch, false, r.link.Notify)
 	var silence *shell.SilenceError
-	switch {
-	case errors.As(err, &silence):
+	switch silent := errors.As(err, &silence); {
+	case err != nil && (!silent || silence.Exit.Signal == "KILL") && r.hadShell():
+		// A broken link or a kill says nothing about the account, so the caller goes on to open another.
+		return nil, nil
+	case silent:
 		ch.Close()
 		return nil, &noShellError{r.lacksShell(silence.Error()), silence}
 	case err != nil:
@@ -115,6 +118,12 @@ func (r *Remote) probe(ctx context.Context, urgent bool) (*shell.Resident, error
 	}
 	r.know(func(known *learned) { known.hasShell = true })
 	return resident, nil
+}
+
+func (r *Remote) hadShell() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.surveyed
 }
 
 func (r *Remote) lacksShell(why string) error {

@@ -127,6 +127,10 @@ func (w *worker) judge(record *command, reply testbed.Reply, stdout, want string
 		return true
 	case struck(shellKilled) && bySignal.MatchString(reply.Text):
 		w.count("ended by a killed shell")
+	case reply.Is("lost") && strings.Contains(reply.Text, "no record") && struck(cut, frozen, restarted):
+		// A shell whose set-up was lost with the link can prove nothing. There is no exit code to miss.
+		record.mustHave = "nothing"
+		w.count("lost before they started")
 	case strings.Contains(reply.Text, "no task") && struck(selfKilled) && !strings.Contains(said, "running"):
 		w.count("queued in a killed process")
 	case reply.IsError && struck(cut, frozen, restarted, shellKilled, selfKilled) && !strings.Contains(said, "running"):

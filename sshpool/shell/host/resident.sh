@@ -64,7 +64,8 @@ run_commands() {
 # run_command has its own two pipes on descriptors 1 and 3.
 run_command() {
 	exec 4>&1
-	# Started with "&", the runner would ignore SIGINT for good. So it tells its ID.
+	# Started with "&", the runner would ignore SIGINT for good. So it tells its
+	# ID, once it has a command.
 	leader=$(
 		trap - HUP INT PIPE TERM
 		exec 9>&1 >&4 6>&3 3>&- 4>&- 5>&-
@@ -72,11 +73,13 @@ run_command() {
 	)
 	status=$?
 	# A filter, as in "exec > >(tee log)", prints a moment after the script ends.
-	for pause in $filter_pauses; do
-		kill -0 "-${leader:-none}" || break
+	for pause in ${leader:+$filter_pauses}; do
+		kill -0 "-$leader" || break
 		nap "$pause"
 	done
 	echo "end $status" >&7
+	# The marks of a runner that had no command could pass for those of the one before.
+	[ -n "$leader" ] || return
 	nonce=$command_nonce
 	mark "exit $status"
 	mark "exit $status" >&3

@@ -10,7 +10,7 @@ _sm_nl='
 '
 _sm_home=${1:-$HOME}
 set --
-[ -z "${_sm_watched-}" ] || { echo $$ >&9 && exec 9>&- && echo "runner $$" >&7; }
+[ -z "${_sm_watched-}" ] || echo "runner $$" >&7
 eval "$_sm_exports"
 _sm_socket=${SSH_AUTH_SOCK-}
 export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER='' DEBIAN_FRONTEND=noninteractive PYTHONUNBUFFERED=1
@@ -29,6 +29,7 @@ _sm_receive() {
 		[ "$1" = 0 ] || _sm_read "$1" "$2" || exit
 		shift 2
 	done
+	[ -z "${_sm_watched-}" ] || { echo $$ >&9 && exec 9>&-; }
 }
 
 # Without bash's -N, a shell reads a pipe one byte at a time. On a terminal, -N
