@@ -193,6 +193,16 @@ func TestTaskCancelEndsItsTreeAndNoOther(t *testing.T) {
 	}, "bash", "root", "busybox", "dropbear")
 }
 
+func TestTaskCancelRunsNoFurtherLine(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	id := c.Exec("for i in $(seq 40); do (sleep 99; echo $i >>ran) & done; echo up; wait; echo end >>ran", testbed.Args{"wait_for": "up"}).TaskID()
+	if c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled"); server.Exists("ran") {
+		t.Errorf("these went on: %q", server.ReadFile("ran"))
+	}
+}
+
 func TestTaskCancelNamesSurvivors(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: /bin/bash"})

@@ -40,16 +40,15 @@ kill_as_root() {
 	sudo -n sh -c "kill -$1 $2; true" || refused=1
 } >/dev/null
 
-# sweep sends signal $1 to the command's processes, and fails if there are none.
+# sweep sends each signal in turn to the command's processes, and fails if there are none.
 sweep() {
 	left=$(members)
 	[ -n "$left" ] || return
 	known=$(echo "$left" | awk '{ printf "%s:%s ", $1, $2 }')
-	for member in $known; do
-		member=${member%%:*}
-		kill "-$1" "$member" || [ "$1" = 0 ] || kill_as_root "$1" "$member"
-		# One that is stopped would not see TERM.
-		[ "$1" != TERM ] || kill -CONT "$member"
+	for signal; do
+		for member in $known; do
+			kill "-$signal" "${member%%:*}" || kill_as_root "$signal" "${member%%:*}"
+		done
 	done 2>/dev/null
 	return 0
 }
@@ -69,14 +68,15 @@ claim() {
 # and names any survivor.
 cancel() {
 	tag=$1 root=$2 known='' refused=''
-	sweep TERM || return 0
+	# All stand still first, or a script would go on to its next line when its child dies.
+	sweep STOP TERM CONT || return 0
 	mark signalled
 	for pause in 0.01 0.04 0.15 0.3 0.5 0.5 0.5; do
 		nap "$pause"
-		sweep 0 || return 0
+		sweep || return 0
 	done
 	for pause in 0.01 0.04 0.15 0.3 0.5; do
-		sweep KILL || return 0
+		sweep STOP KILL CONT || return 0
 		nap "$pause"
 	done
 	members | while read -r pid _ name; do mark "survivor $pid ($name)"; done
