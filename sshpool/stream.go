@@ -2,6 +2,7 @@ package sshpool
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -104,7 +105,9 @@ func (r *Remote) newStream(ch *link.Channel, open func() (stdout, stderr io.Read
 			_, _ = io.Copy(io.Discard, stdout)
 			reading.Wait()
 		}
-		if ch.Broke() {
+		// The host has a shell, so one that ends without a word has met a passing fault.
+		silence, _ := errors.AsType[*shell.SilenceError](err)
+		if silence != nil && len(silence.Stdout)+len(silence.Stderr) == 0 || ch.Broke() {
 			err = lost
 		}
 		s.failed = err
