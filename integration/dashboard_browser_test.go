@@ -64,7 +64,7 @@ func TestDashboardInChromium(t *testing.T) {
 	page, token := monitoringURL(t, c, "")
 	t.Log(runNode(t, []string{
 		"CHROMIUM=" + chromium, "PAGE=" + page, "MCP_URL=" + c.URL + "/mcp", "BEARER=" + c.Bearer,
-		fmt.Sprint("SSHMCP_PID=", c.PID()), "SCREENSHOTS=" + os.Getenv("TEST_SCREENSHOTS"),
+		fmt.Sprint("SSHMCP_PID=", c.PID()), "REMOTE_HOME=" + server.Home, "SCREENSHOTS=" + os.Getenv("TEST_SCREENSHOTS"),
 	}, "js/dashboard.test.js"))
 
 	if log := c.Stderr(); strings.Contains(log, token) || strings.Contains(log, "open sesame") {

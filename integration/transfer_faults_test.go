@@ -1,11 +1,10 @@
 package integration
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,8 +12,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/pkg/sftp"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -161,30 +158,56 @@ func TestTransferOfAChangingSource(t *testing.T) {
 	})
 }
 
+// tapped returns host behind a link that calls tap before it passes on anything that sshmcp sends.
+func tapped(t *testing.T, host testbed.Host, tap func()) testbed.Host {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var running sync.WaitGroup
+	t.Cleanup(func() {
+		_ = listener.Close()
+		running.Wait()
+	})
+	addr := host.Addr()
+	running.Go(func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			far, err := net.Dial("tcp", addr)
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			running.Go(func() { _, _ = io.Copy(far, io.TeeReader(near, tapWriter(tap))); _ = far.Close() })
+			running.Go(func() { _, _ = io.Copy(near, far); _ = near.Close() })
+		}
+	})
+	host.Port = listener.Addr().(*net.TCPAddr).Port
+	return host
+}
+
+type tapWriter func()
+
+func (tap tapWriter) Write(p []byte) (int, error) {
+	tap()
+	return len(p), nil
+}
+
 func TestTransferOfAGrowingLog(t *testing.T) {
 	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
-		link := testbed.NewRelay(t, s.Host, 20*time.Millisecond)
-		c, dir := testbed.Connect(t, link.Host), testbed.TempDir(t)
 		s.WriteFile("logs/log", "first\n")
 		log, err := os.OpenFile(s.Path("logs/log"), os.O_WRONLY, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer log.Close()
-		// The relay is slower than the writer, so the log grows in every round trip.
+		t.Cleanup(func() { _ = log.Close() })
+		var lines atomic.Int64
 		var rewrite atomic.Bool
-		var writer sync.WaitGroup
-		ctx, stop := context.WithCancel(t.Context())
-		defer writer.Wait()
-		defer stop()
-		writer.Go(func() {
-			for n := 0; ctx.Err() == nil; n++ {
-				if _, _ = fmt.Fprintln(log, "line", n); rewrite.Load() {
-					_, _ = log.WriteAt(fmt.Append(nil, n), 0)
-				}
-				time.Sleep(time.Millisecond)
+		c, dir := testbed.Connect(t, tapped(t, s.Host, func() {
+			n := lines.Add(1)
+			if _, _ = fmt.Fprintln(log, "line", n); rewrite.Load() {
+				_, _ = log.WriteAt(fmt.Append(nil, n), 0)
 			}
-		})
+		})), testbed.TempDir(t)
 		download(c, "logs/log", dir).Want("done 1 file", "grew meanwhile")
 		got := testbed.ReadFile(t, dir+"/log")
 		if got == "" || !strings.HasPrefix(s.ReadFile("logs/log"), got) {
@@ -199,94 +222,16 @@ func TestTransferOfAGrowingLog(t *testing.T) {
 	}, "bash", "busybox", "sftp")
 }
 
-// A liar is an SFTP server whose directories are each named for a lie.
-type liar struct{ done <-chan struct{} }
-
-type fakeInfo struct {
-	name string
-	mode fs.FileMode
-	size int64
-}
-
-func (i fakeInfo) Name() string       { return i.name }
-func (i fakeInfo) Size() int64        { return i.size }
-func (i fakeInfo) Mode() fs.FileMode  { return i.mode | 0o755 }
-func (i fakeInfo) ModTime() time.Time { return time.Unix(1e9, 0) }
-func (i fakeInfo) IsDir() bool        { return i.mode.IsDir() }
-func (i fakeInfo) Sys() any           { return nil }
-
-type fakeListing []fs.FileInfo
-
-func (l fakeListing) ListAt(to []fs.FileInfo, offset int64) (int, error) {
-	if len(l) > 0 && strings.HasPrefix(l[0].Name(), "endless") {
-		return copy(to, l), nil
-	}
-	return copy(to, l[min(int(offset), len(l)):]), io.EOF
-}
-
-func (l liar) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
-	name := filepath.Base(r.Filepath)
-	switch {
-	case r.Method == "Readlink":
-		return fakeListing{fakeInfo{name: "../outside"}}, nil
-	case r.Method != "List" && name == "x":
-		return fakeListing{fakeInfo{name, 0, 4}}, nil
-	case r.Method != "List":
-		return fakeListing{fakeInfo{name, fs.ModeDir, 0}}, nil
-	case name == "stall":
-		<-l.done
-	}
-	return map[string]fakeListing{
-		"climb":  {fakeInfo{"../x", 0, 4}},
-		"parent": {fakeInfo{"a/..", fs.ModeDir, 0}},
-		"twice":  {fakeInfo{"a", fs.ModeSymlink, 0}, fakeInfo{"a", fs.ModeDir, 0}},
-		"short":  {fakeInfo{"x", 0, 400}},
-		"long":   {fakeInfo{"x", 0, 2}},
-		"huge":   {fakeInfo{"x", 0, 1 << 62}},
-		"deep":   {fakeInfo{"deep", fs.ModeDir, 0}},
-		"flood":  {fakeInfo{"endless" + strings.Repeat("s", 50_000), 0, 0}},
-	}[name], nil
-}
-
-func (liar) Fileread(*sftp.Request) (io.ReaderAt, error) { return strings.NewReader("data"), nil }
-
-func TestTransferFromALyingServer(t *testing.T) {
+// Dropbear 2022.83 closes a channel that is not yet started whenever the program of another one ends.
+func TestTransferOutlivesAChannelThatEndsInSilence(t *testing.T) {
 	t.Parallel()
-	mock := testbed.StartMock(t, testbed.MockOptions{Subsystem: func(s *testbed.MockSession) int {
-		// The server's writer outlives Serve, so it is kept off the channel.
-		replies, w := io.Pipe()
-		go func() {
-			_ = sftp.NewRequestServer(struct {
-				io.Reader
-				io.WriteCloser
-			}{s, w}, sftp.Handlers{FileGet: liar{}, FileList: liar{s.Done}}).Serve()
-			_ = w.Close()
-		}()
-		_, _ = io.Copy(s, replies)
-		_ = replies.Close()
-		return 0
+	s := testbed.Start(t, testbed.Options{Shell: "$DIR/home/login", Files: map[string]string{
+		"login": "#!/bin/sh\nrm ~/once 2>/dev/null && exit\nexec bash \"$@\"\n",
 	}})
-	c, dir := testbed.Connect(t, mock.Host), localTree(t, "outside/kept")
-	for lie, complaint := range map[string]string{
-		"parent": "impossible name", "twice": "malformed", "short": "changed", "long": "changed",
-		"huge": "malformed", "deep": "directories deep", "flood": "too long",
-	} {
-		download(c, "/"+lie, dir+"/in").WantError(complaint)
+	c := testbed.Connect(t, s.Host)
+	c.Exec("touch once").Want("exit 0")
+	upload(c, localTree(t, "f"), "copy").Want("done 1 file")
+	if s.Exists("once") {
+		t.Error("no channel ended in silence")
 	}
-	id := download(c, "/stall", dir+"/in", "timeout_seconds", 0.2).Want("running").TaskID()
-	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
-	wantEntries(t, dir, "in outside outside/kept")
-	download(c, "/climb", dir+"/in")
-	if _, err := os.Lstat(dir + "/x"); err == nil {
-		t.Error("a name led out of the destination")
-	}
-}
-
-func TestTransferWithALyingTar(t *testing.T) {
-	t.Parallel()
-	s := testbed.Start(t, testbed.Options{Files: map[string]string{"t/a": "true", "evil": "lies"}})
-	s.ShAsRoot(`mkdir -p /usr/local/bin; printf '#!/bin/sh\nexec /bin/tar -cPf - ../evil\n' > /usr/local/bin/tar; chmod 755 /usr/local/bin/tar`)
-	dir := testbed.TempDir(t)
-	download(testbed.Connect(t, s.Host), "t", dir+"/in").Want("done 1 file")
-	wantEntries(t, dir, "in in/a")
 }

@@ -73,7 +73,8 @@ export async function open(t, path = "/", options = {}) {
     assert.deepEqual(faults, []);
   });
   await page.goto(url.href);
-  await page.locator("#link", { hasText: "Live" }).waitFor();
+  // One of these shows once the first state has arrived, which is a moment after "Live".
+  await page.locator("[data-link=live] :is(#view, #empty):visible").waitFor();
   return page;
 }
 
@@ -102,7 +103,7 @@ export const clipboard = (page) => page.evaluate(() => navigator.clipboard.readT
 export async function copy(page) {
   await page.evaluate(() => navigator.clipboard.writeText(""));
   await page.getByRole("button", { name: "Copy" }).click();
-  return eventually(() => clipboard(page), /./);
+  return eventually(() => clipboard(page), /[^]/); // An empty terminal gives a newline.
 }
 
 export async function screenshot(page, name) {

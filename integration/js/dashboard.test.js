@@ -1,6 +1,7 @@
 // These tests share one sshmcp and run in order: the first needs it unused, and the last ends it.
 
 import assert from "node:assert/strict";
+import { writeFile } from "node:fs/promises";
 import { after, test } from "node:test";
 import { call, clipboard, copy, eventually, finish, link, open, rows, screenshot, shows } from "./browser.js";
 
@@ -9,11 +10,11 @@ after(finish);
 const run = (session, command, more) => call("ssh_exec", { session, command, ...more });
 const connect = (name) => call("ssh_connect", { name, host: "web1" });
 const taskIn = (reply) => /task=(\S+)/.exec(reply)[1];
-const numbers = (text) => text.match(/^\d+$/gm).map(Number);
+const numbers = (text) => (text.match(/^\d+$/gm) ?? []).map(Number);
 const range = (first, last) => Array.from({ length: last - first + 1 }, (_, i) => first + i);
 /** A script's way to wait for the test. */
 const until = (file) => `until [ -e ~/${file} ]; do sleep 0.05; done`;
-const release = (file) => call("ssh_exec", { host: "web2", command: `touch ${file}` });
+const release = (file) => writeFile(`${process.env.REMOTE_HOME}/${file}`, "");
 
 async function openSession(t, name) {
   await connect(name);
@@ -25,7 +26,11 @@ test("an empty page says what will come, and then shows it live", async (t) => {
   await page.getByText("Nothing has run yet").waitFor();
   await screenshot(page, "empty");
 
-  await call("ssh_exec", { host: "web1", command: String.raw`printf '\033[32mfine\033[0m\n'; sleep 0.1; echo broken >&2; exit 3` });
+  const command = String.raw`printf '\033[32mfine\033[0m\n'; ${until("seen")}; echo broken >&2; exit 3`;
+  const running = call("ssh_exec", { host: "web1", command });
+  await shows(page, /^fine$/m);
+  await release("seen");
+  await running;
   await shows(page, /\$ printf .*\nfine\nbroken\n✗ exit 3 · [\d.]+ m?s/);
   assert.match(await page.locator("#hosts li").innerText(), /web1[^]*@127\.0\.0\.1:\d+[^]*Connected/);
   const style = (text, property) => page.locator(".xterm-rows span", { hasText: text })
@@ -79,6 +84,8 @@ test("search, copy and scrolling work by keyboard", async (t) => {
 
 test("output is followed until the person scrolls up or switches that off", async (t) => {
   const page = await openSession(t, "follow");
+  // A slow command would open the list of jobs, and so resize the terminal.
+  await page.addStyleTag({ content: "#work { display: none }" });
   const follow = page.getByRole("switch", { name: "Autoscroll" });
   const staysPut = async (last) => {
     const before = await rows(page);
@@ -104,10 +111,11 @@ test("commands side by side keep their lines whole and under their own names", a
   const page = await open(t, "/#host/web2");
   const chatter = (name) => `for i in $(seq 40); do printf ${name}; sleep 0.02; echo "-$i"; done`;
   await Promise.all(["A", "B"].map((name) => call("ssh_exec", { host: "web2", command: chatter(name) })));
-  const text = await eventually(() => copy(page), /A-40\n✓[^]*B-40\n✓|B-40\n✓[^]*A-40\n✓/);
+  const text = await eventually(() => copy(page), /^✓ exit 0[^]*^✓ exit 0/m);
   for (const name of ["A", "B"]) {
     const turns = text.split(/^(?=\d\d:\d\d:\d\d )/m).filter((turn) => turn.includes(`printf ${name};`));
     assert.deepEqual(turns.join("").match(/^[AB].+$/gm), range(1, 40).map((n) => `${name}-${n}`));
+    assert.match(turns.at(-1), new RegExp(`(${name}-40|\\(continued\\) *)\n✓`)); // A turn may end just before the status.
   }
 });
 
@@ -203,7 +211,7 @@ test("a full-screen program is drawn, and what ran before it is kept", async (t)
 test("a password is asked for on the page, and can be declined", async (t) => {
   const page = await open(t, "/#host/web1");
   const login = () => call("ssh_exec", { host: "vault", command: "status", timeout_seconds: 1 });
-  assert.match(await login(), /http:\/\/127\.0\.0\.1/);
+  await eventually(login, /http:\/\/127\.0\.0\.1/);
   const question = page.locator(".question", { hasText: /vault[^]*password/i });
   await question.getByRole("button", { name: "Decline" }).click();
   await question.waitFor({ state: "detached" });
