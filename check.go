@@ -10,8 +10,6 @@ import (
 
 	"github.com/sshmcp/sshmcp/sshpool/ask"
 	"github.com/sshmcp/sshmcp/sshpool/dial"
-	"github.com/sshmcp/sshmcp/sshpool/output"
-	"github.com/sshmcp/sshmcp/tools"
 )
 
 // check is ssh_host_info with check, for a person. On a terminal it asks for
@@ -27,7 +25,7 @@ func check(ctx context.Context, f *flags, name string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Print(output.Line(host.Describe()))
+	fmt.Println(host.Describe())
 	go declineDashboardQuestions(ctx, person)
 	for {
 		report, err := pool.Remote(host).Check(ctx, true)
@@ -36,7 +34,7 @@ func check(ctx context.Context, f *flags, name string) error {
 			fmt.Print(report)
 			return err
 		}
-		if yes, _ := person.Confirm(ctx, tools.TrustQuestion(unknown)); !yes { // No answer means no.
+		if yes, _ := person.Confirm(ctx, unknown.Question()); !yes { // No answer means no.
 			return err
 		}
 		if err := unknown.Trust(); err != nil {

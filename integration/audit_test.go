@@ -61,6 +61,23 @@ func TestAuditRecordsActionsAndRefusals(t *testing.T) {
 	}
 }
 
+func TestAuditHasEachHostsOwnOutcome(t *testing.T) {
+	t.Parallel()
+	host, path := testbed.AnyHost(t), testbed.TempDir(t)+"/audit.jsonl"
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host, host.As("loop").With("ProxyJump loop")}, Flags: []string{"--audit", path}})
+	c.Exec("true", testbed.Args{"hosts": []string{host.Alias, "loop"}})
+	c.Exec("true", testbed.Args{"hosts": []string{"loop", host.Alias}, "stop_on_error": true})
+	var got []string
+	for _, entry := range readAudit(t, path) {
+		if entry.Event == "end" {
+			got = append(got, entry.Outcome)
+		}
+	}
+	if strings.Join(got, ", ") != "exit 0, failed, failed, skipped" {
+		t.Errorf("the outcomes are %q", got)
+	}
+}
+
 func TestAuditRotatesUnderTwoProcesses(t *testing.T) {
 	t.Parallel()
 	const old = `{"format":1,"time":"2027-01-01T00:00:00Z","id":"aaaaaaaaaaaa","event":"start","tool":"old","command":"`

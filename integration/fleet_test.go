@@ -43,10 +43,13 @@ func TestFleetShowsEachResultOnce(t *testing.T) {
 		t.Errorf("the reply has %d bytes", len(long.Text))
 	}
 
-	mixed := c.Exec("[ $LC_NODE = 1 ] || sleep 4; echo done", testbed.Args{"hosts": []string{"silent", "dead", "web1", "web2", "web1"}, "timeout_seconds": 1.5})
+	mixed := c.Exec("until [ $LC_NODE = 1 ] || [ -e go ]; do sleep 0.05; done; echo done",
+		testbed.Args{"hosts": []string{"silent", "dead", "web1", "web2", "web1"}, "timeout_seconds": 5})
+	server.WriteFile("go", "")
 	mixed.WantMatch(`^4 hosts: 1 failed, 1 queued, 1 running, 1 exit 0.*\n== dead: failed .*refused.*\n== silent: queued .*\n== web2: running task=.*\n== web1: exit 0\ndone\n`)
 	_, slow, _ := strings.Cut(mixed.Text, "running task=")
 	poll(c, strings.Fields(slow)[0]).WantOutput("done\n")
+	c.Exec("true #\r\n", all).Want("6 hosts:", "CRLF")
 	c.Exec("true", testbed.Args{"hosts": "db*"}).WantError("matches no alias")
 }
 
@@ -59,6 +62,16 @@ func TestFleetRollsAndStops(t *testing.T) {
 	if got := server.ReadFile("order"); got != "1 in\nout\n2 in\nout\n3 in\nout\n" {
 		t.Errorf("the order was %q", got)
 	}
+}
+
+func TestFleetListsASkippedHostAsNeverStarted(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	c := testbed.Connect(t, fleetOf(server.Host, 2)...)
+	reply := c.Exec("until [ -e go ]; do sleep 0.05; done; false", testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true, "timeout_seconds": 0})
+	server.WriteFile("go", "")
+	poll(c, regexp.MustCompile(`web2:\w{12}`).FindString(reply.Text)).WantError("not started")
+	c.Call("ssh_list_sessions", nil).WantMatch(`(?m)^exit 1 task=web1:\w+ started 2`).WantMatch(`(?m)^skipped task=web2:\w+ \(not started[^)]*\): until`)
 }
 
 func TestFleetSharesItsBastion(t *testing.T) {

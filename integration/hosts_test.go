@@ -36,12 +36,12 @@ var onWeb1 = testbed.Args{"host": testbed.DefaultAlias}
 func TestListingAndShowingHostsOpensNoConnection(t *testing.T) {
 	t.Parallel()
 	relay := testbed.NewRelay(t, testbed.Start(t, testbed.Options{}).Host, 0)
-	included := testbed.WriteFile(t, testbed.TempDir(t)+"/work hosts", "Host db1 db2 db*\r\n\tHostName %h.invalid\r\n\tProxyJump web1\r\n", 0o600)
+	included := testbed.WriteFile(t, testbed.TempDir(t)+"/work hosts", "Host db1 db2 db*\r\n\tHostName %h.invalid\r\n\tProxyJump web1\r\nHost six\r\nHostName ::1\r\nPort 2200\r\n", 0o600)
 	c := testbed.Launch(t, testbed.Config{
 		Hosts:     []testbed.Host{relay.With("SetEnv TOKEN=hunter2")},
 		SSHConfig: fmt.Sprintf("Host *\nInclude %q\n", included),
 	})
-	c.Call("ssh_list_hosts", nil).Want("", "web1", relay.Addr(), "db1", "db2.invalid", "via web1").WantNot("*")
+	c.Call("ssh_list_hosts", nil).Want("", "web1", relay.Addr(), "db1", "db2.invalid", "via web1", "six  [::1]:2200").WantNot("*")
 	c.Call("ssh_list_hosts", testbed.Args{"pattern": "DB?"}).Want("", "db1", "db2").WantNot(relay.Addr())
 	c.Call("ssh_host_info", testbed.Args{"host": "me@db1:2200"}).Want("", "HostName db1.invalid", "User me", "Port 2200", "ProxyJump web1")
 	c.Call("ssh_host_info", onWeb1).Want("", "IdentityFile "+relay.KeyFile, "SetEnv TOKEN").WantNot("hunter2")

@@ -8,24 +8,19 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
+	"sync"
 	"time"
-	"unicode"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/sshmcp/sshmcp/sshpool/ask"
-	"github.com/sshmcp/sshmcp/sshpool/dial"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
 const (
 	decisionLife = 10 * time.Minute
-	// maxShown bounds how much of one argument the person is shown.
-	maxShown = 8000
 	// answerKey names the one box of the form.
 	answerKey = "approve"
 
@@ -40,13 +35,39 @@ const (
 type decision struct {
 	call    [sha256.Size]byte
 	granted []string // the call's earlier questions, and last this one
-	asked   time.Time
+	at      time.Time
+}
+
+type decisions struct {
+	mu   sync.Mutex          // guards open
+	open map[string]decision // by request state
+}
+
+// put returns the request state with which the client brings its answer.
+func (d *decisions) put(asked decision) (state string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.open, func(_ string, old decision) bool { return time.Since(old.at) > decisionLife })
+	state = rand.Text()
+	d.open[state] = asked
+	return state
+}
+
+// take finds a decision once.
+func (d *decisions) take(state string) (asked decision, found bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	asked, found = d.open[state]
+	delete(d.open, state)
+	return asked, found && time.Since(asked.at) <= decisionLife
 }
 
 // inputNeededError ends a call with a question. The client calls again with the answer.
 type inputNeededError struct{ result *mcp.CallToolResult }
 
 func (*inputNeededError) Error() string { return "the person is being asked" }
+
+func needsInput(err error) bool { return errors.As(err, new(*inputNeededError)) }
 
 // decide returns nil only if the person says yes. No argument and no dashboard can.
 func (c *call) decide(ctx context.Context, question string) error {
@@ -97,12 +118,9 @@ func (c *call) decideStateless(form mcp.ElicitationParams) error {
 		return err
 	}
 	identity := sha256.Sum256(encoded)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.decisions, func(_ string, open decision) bool { return time.Since(open.asked) > decisionLife })
 	if state := c.request.Params.RequestState; state != "" && c.granted == nil {
-		open, found := c.decisions[state]
-		if delete(c.decisions, state); !found || open.call != identity {
+		open, found := c.decisions.take(state)
+		if !found || open.call != identity {
 			return errForgotten
 		}
 		if err := agreed(server.ElicitationResponse(c.request.Params.InputResponses, answerKey)); err != nil {
@@ -113,49 +131,6 @@ func (c *call) decideStateless(form mcp.ElicitationParams) error {
 	if slices.Contains(c.granted, form.Message) {
 		return nil
 	}
-	state := rand.Text()
-	c.decisions[state] = decision{call: identity, granted: append(c.granted, form.Message), asked: time.Now()}
+	state := c.decisions.put(decision{call: identity, granted: append(c.granted, form.Message), at: time.Now()})
 	return &inputNeededError{server.NewInputRequestBuilder(state).Elicit(answerKey, form).ToolResult()}
-}
-
-// approvalQuestion shows the person the whole call, with nothing that could hide a part of it.
-func (c *call) approvalQuestion(on []string) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Allow %s on %s?\n", c.tool.name, strings.Join(on, ", "))
-	if dir := c.target.Dir(); dir != "" {
-		fmt.Fprintf(&text, "\nsession's directory: %s", visible(dir))
-	}
-	if c.job != nil {
-		fmt.Fprintf(&text, "\nprogram: %s", visible(c.job.Title))
-	}
-	for _, f := range c.tool.fields {
-		if value := reflect.Indirect(c.arguments.value.Elem().FieldByIndex(f.index)); value.IsValid() && (f.required || !value.IsZero()) && f.name != "host" {
-			fmt.Fprintf(&text, "\n%s: %s", f.name, visible(fmt.Sprint(value)))
-		}
-	}
-	return text.String()
-}
-
-// visible indents a value's further lines, and spells out what does not print.
-func visible(value string) string {
-	var text strings.Builder
-	for i, char := range value {
-		switch {
-		case i >= maxShown:
-			return fmt.Sprintf("%s\n    … and %d MORE BYTES THAT ARE NOT SHOWN", text.String(), len(value)-i)
-		case char == '\n':
-			text.WriteString("\n    ")
-		case unicode.IsPrint(char) || char == '\t':
-			text.WriteRune(char)
-		default:
-			text.WriteString(strings.Trim(fmt.Sprintf("%+q", char), "'"))
-		}
-	}
-	return text.String()
-}
-
-// TrustQuestion is what the person is asked about a host key that is not yet known.
-func TrustQuestion(unknown *dial.UnknownHostError) string {
-	return fmt.Sprintf("The host %s (%s, port %d) is not known yet. Its key's fingerprint is\n%s\nTrust it, and add it to known_hosts?",
-		unknown.Host.Name, unknown.Host.HostName, unknown.Host.Port, unknown.Fingerprint)
 }

@@ -15,6 +15,10 @@ import (
 // maxPattern bounds a regular expression.
 const maxPattern = 4096
 
+var kindInWords = map[string]string{
+	"string": "a string", "number": "a number", "integer": "a whole number", "boolean": "true or false", "array": "a list of strings",
+}
+
 // arguments are a call's decoded arguments. The limits and the handler read the same values.
 type arguments struct {
 	tool  *tool
@@ -23,6 +27,9 @@ type arguments struct {
 
 // decode fills a tool's argument struct. It is lenient about types, as clients
 // and models send "5" for 5 and lists inside strings, and strict about names.
+//
+// mcp-go's BindArguments is neither. mapstructure's weak mode and spf13/cast change
+// values in silence: both take 1.5 for 1, true for 1, and "010" for 8.
 func (t *tool) decode(raw any) (arguments, error) {
 	decoded := arguments{t, reflect.New(t.arguments)}
 	given, ok := raw.(map[string]any)
@@ -47,11 +54,7 @@ func (t *tool) decode(raw any) (arguments, error) {
 			continue
 		}
 		if !assign(decoded.value.Elem().FieldByIndex(f.index), value) {
-			kind := map[string]string{"array": "a list of strings", "boolean": "true or false", "integer": "a whole number"}[f.kind]
-			if kind == "" {
-				kind = "a " + f.kind
-			}
-			return decoded, fmt.Errorf("%s must be %s, not %.60s", f.name, kind, fmt.Sprint(value))
+			return decoded, fmt.Errorf("%s must be %s, not %.60s", f.name, kindInWords[f.kind], fmt.Sprint(value))
 		}
 	}
 	return decoded, nil

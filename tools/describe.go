@@ -1,8 +1,10 @@
 package tools
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,28 +24,43 @@ func describe(job *sshpool.Job, status sshpool.Status, text sshpool.Text, named 
 		return reply{}, status.Err
 	}
 	head := headline(job, status, named)
-	line := head
 	if text.Screen {
 		notes = append(notes, "this is its screen; ssh_poll_task with from_byte rereads all its output")
 	}
 	if sudoAsks.MatchString(text.Streams[0] + text.Streams[1]) {
 		notes = append(notes, "sudo wants a password: set sudo on the call, in place of writing it in the command, and sshmcp asks the person")
 	}
-	if notes = append(append(notes, job.Notes()...), advice(job, status)...); len(notes) > 0 {
-		line += " (" + strings.Join(strings.Fields(strings.Join(notes, "; ")), " ") + ")"
-	}
+	notes = slices.Concat(notes, job.Notes(), advice(job, status))
 	return reply{
-		text: line + "\n" + body(text), outcome: head, isError: len(status.Survivors) > 0,
+		text: statusLine(head, notes) + "\n" + body(text), outcome: head, isError: len(status.Survivors) > 0,
 		pending: status.State == sshpool.Queued || status.State == sshpool.Lost,
 	}, nil
 }
 
+func statusLine(head string, notes []string) string {
+	if len(notes) == 0 {
+		return head
+	}
+	return head + " (" + flatten(strings.Join(notes, "; ")) + ")"
+}
+
 func headline(job *sshpool.Job, status sshpool.Status, named bool) string {
 	if named || !status.Final() || status.State == sshpool.Lost {
-		return status.String() + " task=" + job.ID
+		return label(status) + " task=" + job.ID
+	}
+	return label(status)
+}
+
+// label is a status in a few words.
+func label(status sshpool.Status) string {
+	if skipped(status) {
+		return "skipped"
 	}
 	return status.String()
 }
+
+// skipped reports whether stop_on_error kept a host's command from starting.
+func skipped(status sshpool.Status) bool { return errors.Is(status.Err, sshpool.ErrSkipped) }
 
 func body(text sshpool.Text) string {
 	if text.Streams[1] == "" {

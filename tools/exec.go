@@ -43,15 +43,15 @@ var execTool = declare(tool{
 	}
 	w.until.Task, w.until.Prompt = a.Background && a.WaitFor == "", a.TTY && a.WaitFor == ""
 	exec := sshpool.Exec{Command: a.Command, Dir: a.Cwd, Stdin: a.Stdin, Background: a.Background, TTY: a.TTY, Sudo: a.Sudo}
-	if c.members != nil {
-		return c.execFleet(ctx, a, exec, w)
-	}
 	if strings.Contains(a.Command, "\r\n") {
 		c.warnings = append(c.warnings, "the command has CRLF line ends, and a POSIX shell takes each CR as part of a word")
 	}
-	c.awaitPlace()
+	if c.members != nil {
+		return c.execFleet(ctx, a, exec, w)
+	}
+	c.place.await()
 	job := c.pool.Exec(c.target, exec)
-	c.leavePlace()
+	c.place.leave()
 	return c.attend(ctx, job, w)
 })
 

@@ -12,6 +12,9 @@ import (
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 )
 
+// taskLineSize is about the length of a task's line in the list.
+const taskLineSize = 150
+
 type listSessionsArguments struct {
 	Host string `json:"host" help:"Only this host, with the tasks that earlier runs left there"`
 }
@@ -46,7 +49,7 @@ var listSessions = declare(tool{
 			fmt.Fprintf(&text, "forward %s to %s on %s\n", open.Local, open.Far, open.Remote.Host.Alias)
 		}
 	}
-	text.WriteString(showTasks(tasks, 4*c.options.MaxOutput/150))
+	text.WriteString(showTasks(tasks, max(10, 4*c.options.MaxOutput/taskLineSize)))
 	switch {
 	case text.Len() > 0:
 		return reply{text: text.String()}, nil
@@ -84,23 +87,23 @@ func showTasks(tasks []sshpool.TaskInfo, limit int) string {
 		return b.Status.Started.Compare(a.Status.Started)
 	})
 	var text strings.Builder
-	for _, task := range tasks[:min(len(tasks), max(limit, 10))] {
-		fmt.Fprintf(&text, "%s task=%s", task.Status, task.ID)
+	for _, task := range tasks[:min(len(tasks), limit)] {
+		fmt.Fprintf(&text, "%s task=%s", label(task.Status), task.ID)
 		if task.Status.Err != nil {
 			fmt.Fprintf(&text, " (%.100v)", task.Status.Err)
 		}
 		if survivors := task.Status.Survivors; survivors != nil {
 			fmt.Fprintf(&text, " (survived by %s)", strings.Join(survivors, ", "))
 		}
-		if started := task.Status.Started; !started.IsZero() {
+		if started := task.Status.Started; !started.IsZero() && !skipped(task.Status) {
 			fmt.Fprintf(&text, " started %s (%s ago)", started.UTC().Format(time.RFC3339), age(started))
 		}
 		if task.Session != "" {
 			fmt.Fprintf(&text, " in session %q", task.Session)
 		}
-		fmt.Fprintf(&text, ": %.120s\n", strings.Join(strings.Fields(task.Title), " "))
+		fmt.Fprintf(&text, ": %.120s\n", flatten(task.Title))
 	}
-	if more := len(tasks) - max(limit, 10); more > 0 {
+	if more := len(tasks) - limit; more > 0 {
 		fmt.Fprintf(&text, "[… and %d older tasks …]\n", more)
 	}
 	return text.String()

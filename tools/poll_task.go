@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool"
@@ -73,26 +72,3 @@ var pollTask = declare(tool{
 	}
 	return describe(job, status, text, text.Cut, notes)
 })
-
-// task returns the job that task_id names, from this process or from its host.
-func (c *call) task(ctx context.Context, id string) (*sshpool.Job, error) {
-	if c.job != nil {
-		return c.job, nil
-	}
-	job, err := c.target.Remote.Task(ctx, id)
-	if job != nil || err != nil && !errors.Is(err, sshpool.ErrNoShell) {
-		return job, err
-	}
-	recorded, _ := c.target.Remote.Tasks(ctx) // The list is only a help.
-	return nil, c.unknownTask(id, recorded)
-}
-
-func (c *call) unknownTask(id string, recorded []sshpool.TaskInfo) error {
-	tasks := mergeTasks(c.pool.Tasks(), recorded)
-	missing := fmt.Sprintf("there is no task %.100q. Finished tasks are kept for 7 days, but transfers, terminals, queued commands and "+
-		"the output of commands that ended within their call last only as long as their sshmcp; a transfer must then be run again", id)
-	if len(tasks) == 0 {
-		return errors.New(missing + ". No other task is known")
-	}
-	return fmt.Errorf("%s. These exist:\n%s", missing, strings.TrimSpace(showTasks(tasks, 20)))
-}

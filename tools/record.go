@@ -11,40 +11,26 @@ import (
 )
 
 // record writes the call to the audit log, a line for each host.
-func (c *call) record(event string, answer reply, err error) {
-	if c.options.Audit == "" || event == "refused" && errors.As(err, new(*inputNeededError)) {
+func (c *call) record(event, outcome string) {
+	if c.options.Audit == "" {
 		return
 	}
 	text := func(name string) string { return argument[string](c.arguments, name) }
-	short := func(value string) string { return strings.ToValidUTF8(value[:min(len(value), 4096)], "") }
 	entry := audit.Entry{
 		ID: c.id, Event: event, Tool: c.tool.name, Sudo: argument[bool](c.arguments, "sudo"),
-		Host:    short(cmp.Or(text("host"), strings.Join(argument[[]string](c.arguments, "hosts"), ","))),
-		Session: short(cmp.Or(text("session"), text("name"))), Task: short(text("task_id")),
+		Host:    cmp.Or(text("host"), strings.Join(argument[[]string](c.arguments, "hosts"), ",")),
+		Session: cmp.Or(text("session"), text("name")), Task: text("task_id"),
 	}
-	if event != "end" {
+	if event != audit.End {
 		for _, f := range c.tool.fields {
 			if f.path && text(f.name) != "" {
-				entry.Paths = append(entry.Paths, short(text(f.name)))
+				entry.Paths = append(entry.Paths, text(f.name))
 			}
 		}
 		if command := text("command"); command != "" {
 			entry.SetCommand(command)
 		}
 	}
-	// Other errors can quote a file or a program.
-	switch refusal := policy.RefusalError(""); {
-	case event == "start":
-	case errors.As(err, &refusal):
-		entry.Outcome = err.Error()
-	case c.client.Err() != nil:
-		entry.Outcome = "cancelled by the client"
-	case err != nil:
-		entry.Outcome = "error"
-	default:
-		entry.Outcome = cmp.Or(answer.outcome, "ok")
-	}
-
 	members := c.members
 	if members == nil {
 		members = []member{{name: entry.Host, remote: c.target.Remote}}
@@ -52,7 +38,7 @@ func (c *call) record(event string, answer reply, err error) {
 	entries := make([]audit.Entry, len(members))
 	for i, m := range members {
 		entries[i] = entry
-		entries[i].Host, entries[i].Outcome = m.name, cmp.Or(m.result, entry.Outcome)
+		entries[i].Host, entries[i].Outcome = m.name, cmp.Or(m.outcome, outcome)
 		if m.remote != nil {
 			entries[i].Host, entries[i].User = m.remote.Host.Alias, m.remote.Host.User
 		}
@@ -62,4 +48,18 @@ func (c *call) record(event string, answer reply, err error) {
 		c.unrecorded = true
 		c.warnings = append(c.warnings, "tell the person that the audit log cannot be written: "+err.Error())
 	}
+}
+
+// outcome is how the call ended, for the audit log. Of errors it gives only the
+// text of refusals, as others can quote a file or a program.
+func (c *call) outcome(answer reply, err error) string {
+	switch {
+	case errors.As(err, new(policy.RefusalError)):
+		return err.Error()
+	case c.client.Err() != nil:
+		return "cancelled by the client"
+	case err != nil:
+		return "error"
+	}
+	return cmp.Or(answer.outcome, "ok")
 }

@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/ask"
 )
+
+// A call that begins within sameTurn of an announcement was made before the model read that.
+const sameTurn = 200 * time.Millisecond
 
 var errAsking = errors.New("it waits for the person, and nothing has run. Call again once they have answered")
 
@@ -30,17 +34,21 @@ func concerns(question ask.Question, remote *sshpool.Remote) bool {
 // unlessAsked returns a context that ends when work on the host has to wait for
 // a secret in the dashboard, so that the model can send the person there. Once
 // it has been told, later calls wait for the answer.
-func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (context.Context, func()) {
-	if remote == nil || c.job != nil && c.job.Status().State == sshpool.Queued || c.pool.Connected(remote.Host) && !argument[bool](c.arguments, "sudo") {
+func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (_ context.Context, stop func()) {
+	sudo := argument[bool](c.arguments, "sudo")
+	pollsQueued := c.job != nil && c.job.Status().State == sshpool.Queued // Its first call has told the model.
+	if remote == nil || pollsQueued || c.pool.Connected(remote.Host) && !sudo {
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	go func() {
+	var watching sync.WaitGroup
+	watching.Go(func() {
 		for {
 			questions, changed := c.pool.Person.Open()
 			for _, question := range questions {
-				blocked := !c.pool.Connected(remote.Host) || argument[bool](c.arguments, "sudo") && remote.AwaitsSudo()
-				if question.InDashboard && blocked && concerns(question, remote) && c.announce(question, questions) {
+				blocked := !c.pool.Connected(remote.Host) || sudo && remote.AwaitsSudo()
+				if question.InDashboard && blocked && concerns(question, remote) &&
+					c.began.Before(c.announcements.first(question, questions).Add(sameTurn)) {
 					cancel(errAsking)
 				}
 			}
@@ -50,21 +58,27 @@ func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (context
 				return
 			}
 		}
-	}()
-	return ctx, func() { cancel(nil) }
+	})
+	return ctx, func() { cancel(nil); watching.Wait() }
 }
 
-// announce reports whether the question is news to the model that made this call.
-func (c *call) announce(question ask.Question, open []ask.Question) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.announced, func(id string, _ time.Time) bool {
+// announcements says when the model was first told of each open question.
+type announcements struct {
+	mu   sync.Mutex           // guards made
+	made map[string]time.Time // by the question's ID
+}
+
+// first returns when the question was announced, which is now if it never was.
+func (a *announcements) first(question ask.Question, open []ask.Question) time.Time {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.made, func(id string, _ time.Time) bool {
 		return !slices.ContainsFunc(open, func(q ask.Question) bool { return q.ID == id })
 	})
-	if c.announced[question.ID].IsZero() {
-		c.announced[question.ID] = time.Now()
+	if a.made[question.ID].IsZero() {
+		a.made[question.ID] = time.Now()
 	}
-	return c.began.Before(c.announced[question.ID].Add(200 * time.Millisecond))
+	return a.made[question.ID]
 }
 
 // openQuestions says what the person is being asked about the call's hosts, and where.

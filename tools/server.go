@@ -2,13 +2,12 @@
 //
 // A tool is declared once, as an argument struct and a thin handler. Its schema,
 // annotations, limits and reference page derive from that. Every call passes
-// through handle: decode, resolve, policy, audit, the handler, render.
+// through handle: decode, locate, policy, audit, the handler, render.
 package tools
 
 import (
 	"context"
 	_ "embed"
-	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -37,9 +36,9 @@ type Options struct {
 	MaxWait   time.Duration
 	MaxOutput int
 	Limits    policy.Limits
-	Audit     audit.Log
-	LocalDirs []string // the only ones that transfers may touch, if there are any
-	OwnFiles  []string // sshmcp's state, which no transfer may touch
+	Audit     audit.Log // "" for none
+	LocalDirs []string  // the only ones that transfers may touch, if there are any
+	OwnFiles  []string  // sshmcp's state, which no transfer may touch
 	// Dashboard starts the dashboard if need be, and returns its URL or that of a session's page.
 	Dashboard func(session string) (url string, err error)
 }
@@ -52,10 +51,9 @@ type Server struct {
 	pool    *sshpool.Pool
 	files   files.Files
 
-	mu        sync.Mutex               // guards the rest
-	decisions map[string]decision      // by request state: the questions that stateless clients are yet to answer
-	places    map[string]chan struct{} // by session: closed when the last call to arrive has joined its queue
-	announced map[string]time.Time
+	arrivals      arrivals
+	decisions     decisions
+	announcements announcements
 }
 
 // New returns a Server.
@@ -63,7 +61,10 @@ func New(pool *sshpool.Pool, options Options) *Server {
 	s := &Server{
 		MCP: server.NewMCPServer("sshmcp", options.Version,
 			server.WithInstructions(instructions), server.WithToolCapabilities(false), server.WithRecovery()),
-		options: options, pool: pool, decisions: map[string]decision{}, places: map[string]chan struct{}{}, announced: map[string]time.Time{},
+		options: options, pool: pool,
+		arrivals:      arrivals{last: map[string]chan struct{}{}},
+		decisions:     decisions{open: map[string]decision{}},
+		announcements: announcements{made: map[string]time.Time{}},
 	}
 	for _, t := range all() {
 		s.MCP.AddTool(t.describe(), func(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -2,9 +2,7 @@ package tools
 
 import (
 	"context"
-	"fmt"
 	"reflect"
-	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -74,6 +72,7 @@ func jsonType(goType reflect.Type) string {
 
 // describe returns the tool as tools/list has it. Schemas are flat, with one
 // type for each property, since some clients and models refuse anything more.
+// mcp.WithInputSchema would give each pointer and list the second type "null".
 func (t tool) describe() mcp.Tool {
 	schema := mcp.ToolInputSchema{Type: "object", Properties: map[string]any{}}
 	for _, f := range t.fields {
@@ -91,27 +90,4 @@ func (t tool) describe() mcp.Tool {
 	return mcp.Tool{Name: t.name, Description: t.description, InputSchema: schema, Annotations: mcp.ToolAnnotation{
 		ReadOnlyHint: &t.readOnly, DestructiveHint: &t.destructive, IdempotentHint: &t.idempotent, OpenWorldHint: new(!t.local),
 	}}
-}
-
-// Reference returns the part of docs/tools.md that lists the tools.
-func Reference() string {
-	var page strings.Builder
-	for _, t := range all() {
-		fmt.Fprintf(&page, "\n## %s\n\n%s\n\n", t.name, t.description)
-		if !t.local {
-			page.WriteString(map[policy.Effect]string{
-				policy.Reads:    "Works on a read-only host.",
-				policy.Controls: "Refused on a read-only host.",
-				policy.Changes:  "Refused on a read-only host. Needs approval on a `--confirm-host`.",
-			}[t.effect] + "\n\n")
-		}
-		page.WriteString("| Argument | Type | Meaning |\n|---|---|---|\n")
-		for _, f := range t.fields {
-			if f.required {
-				f.kind += ", required"
-			}
-			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", f.name, f.kind, f.help)
-		}
-	}
-	return page.String()
 }

@@ -2,30 +2,11 @@ package tools
 
 import (
 	"encoding/json"
-	"flag"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/sshmcp/sshmcp/sshpool"
 )
-
-var update = flag.Bool("update", false, "rewrite docs/tools.md from the tools' declarations")
-
-func TestReferenceIsCurrent(t *testing.T) {
-	const path, divider = "../docs/tools.md", "<!-- The rest is generated: go test ./tools -update -->\n"
-	page, err := os.ReadFile(path)
-	written, _, _ := strings.Cut(string(page), divider)
-	want := written + divider + Reference()
-	if *update {
-		err = os.WriteFile(path, []byte(want), 0o644)
-	} else if string(page) != want {
-		t.Errorf("%s is stale; run: go test ./tools -update", path)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestInstructionsFitEveryClient(t *testing.T) {
 	if len(instructions) > 2000 {

@@ -2,23 +2,18 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/sshmcp/sshmcp/sshpool"
-	"github.com/sshmcp/sshmcp/sshpool/output"
 )
 
 const (
 	defaultWait = 30 * time.Second
 	// handOver is how long past its wait a call may take to make its command a task.
-	handOver      = 1200 * time.Millisecond
-	cancelLimit   = 30 * time.Second
-	progressEvery = time.Second
+	handOver    = 1200 * time.Millisecond
+	cancelLimit = 30 * time.Second
 )
 
 // wait is how long a call stays with a job, and what it stops for.
@@ -57,7 +52,7 @@ func (w wait) on(ctx context.Context, job *sshpool.Job) (notes []string) {
 func (c *call) stay(ctx context.Context, job *sshpool.Job, w wait) (notes []string) {
 	w.until.Lost = true
 	notes = w.on(ctx, job)
-	if c.client.Err() == nil && context.Cause(ctx) != errAsking { //nolint:errorlint // It is the cause itself.
+	if c.client.Err() == nil && !errors.Is(context.Cause(ctx), errAsking) {
 		grace, cancel := context.WithTimeout(c.client, handOver)
 		defer cancel()
 		job.Detach(grace)
@@ -84,57 +79,4 @@ func (c *call) attend(ctx context.Context, job *sshpool.Job, w wait) (reply, err
 	named := text.Cut || w.until.Task && status.State != sshpool.Failed || job.Durable()
 	defer job.Release(named || !status.Final())
 	return describe(job, status, text, named, notes)
-}
-
-// reportProgress sends notifications, if the client asked for them, until stop returns.
-func (c *call) reportProgress(jobs ...*sshpool.Job) (stop func()) {
-	meta := c.request.Params.Meta
-	if meta == nil || meta.ProgressToken == nil {
-		return func() {}
-	}
-	var sending sync.Mutex // guards the two below
-	var timer *time.Timer
-	stopped := false
-	sending.Lock()
-	defer sending.Unlock()
-	timer = time.AfterFunc(progressEvery/4, func() {
-		sending.Lock()
-		defer sending.Unlock()
-		if stopped || c.client.Err() != nil {
-			return
-		}
-		// Progress must rise with each notification, and only the time always does.
-		_ = c.MCP.SendNotificationToClient(c.client, "notifications/progress", map[string]any{
-			"progressToken": meta.ProgressToken, "progress": time.Since(c.began).Seconds(), "message": progress(jobs),
-		})
-		timer.Reset(progressEvery)
-	})
-	return func() {
-		sending.Lock()
-		defer sending.Unlock()
-		stopped = true
-		timer.Stop()
-	}
-}
-
-func progress(jobs []*sshpool.Job) string {
-	if len(jobs) != 1 {
-		ended := 0
-		for _, job := range jobs {
-			if job.Status().Final() {
-				ended++
-			}
-		}
-		return fmt.Sprintf("%d of %d hosts have finished", ended, len(jobs))
-	}
-	status := jobs[0].Status()
-	if status.Total > 0 {
-		return transferred(status)
-	}
-	last := strings.TrimRight(string(jobs[0].Logs[0].ReadLast(0, 200).Data), "\r\n")
-	return strings.TrimSuffix(status.String()+": "+output.CleanLine([]byte(last[strings.LastIndexByte(last, '\n')+1:])), ": ")
-}
-
-func transferred(status sshpool.Status) string {
-	return fmt.Sprintf("%s of %s", humanize.IBytes(uint64(max(0, status.Done))), humanize.IBytes(uint64(max(0, status.Total))))
 }

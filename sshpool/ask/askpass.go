@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -52,14 +53,18 @@ func (p program) run(ctx context.Context, prompt, kind string) (string, error) {
 // text puts the host first, so that a server cannot pass its prompt off as another's.
 func (q Question) text() string { return q.Host + ": " + q.Prompt }
 
-// printable shows control characters as escapes, since a prompt may come from a server or the model.
-func printable(s string) string {
+// printable is for prompts, which may come from a server or the model.
+func printable(s string) string { return Escape(s, unicode.IsGraphic) }
+
+// Escape spells out each character of s that is not plain, except newlines and tabs.
+// strconv.Quote would also double every backslash, and so misquote a command.
+func Escape(s string, plain func(rune) bool) string {
 	var b strings.Builder
 	for _, r := range s {
-		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
+		if plain(r) || r == '\n' || r == '\t' {
 			b.WriteRune(r)
 		} else {
-			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}
 	}
 	return b.String()

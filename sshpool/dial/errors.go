@@ -92,6 +92,12 @@ func (e *UnknownHostError) Error() string {
 		e.Host.Name, e.Host.Address(), e.KeyType, e.Fingerprint, e.Host.Alias)
 }
 
+// Question is what the person is asked before Trust.
+func (e *UnknownHostError) Question() string {
+	return fmt.Sprintf("The host %s (%s, port %d) is not known yet. Its key's fingerprint is\n%s\nTrust it, and add it to known_hosts?",
+		e.Host.Name, e.Host.HostName, e.Host.Port, e.Fingerprint)
+}
+
 // Trust records the person's decision to trust the key. Dial again afterwards.
 func (e *UnknownHostError) Trust() error { return e.trust() }
 

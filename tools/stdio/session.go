@@ -9,19 +9,21 @@ import (
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
 )
 
 // session is the one client, as mcp-go sees it.
 type session struct {
+	// It keeps the client's name and capabilities. The interface hides its other features.
+	server.SessionWithClientInfo
+
 	ctx           context.Context
 	notifications chan mcp.JSONRPCNotification
 	messages      chan outgoing
 
-	mu           sync.Mutex // guards the rest
-	info         mcp.Implementation
-	capabilities mcp.ClientCapabilities
-	asked        int
-	questions    map[string]chan json.RawMessage
+	mu        sync.Mutex // guards the rest
+	asked     int
+	questions map[string]chan json.RawMessage
 }
 
 type outgoing struct {
@@ -31,13 +33,14 @@ type outgoing struct {
 
 func newSession(ctx context.Context) *session {
 	return &session{
-		ctx: ctx, notifications: make(chan mcp.JSONRPCNotification, 1024), messages: make(chan outgoing),
+		SessionWithClientInfo: server.NewInProcessSession("stdio", nil),
+		ctx:                   ctx, notifications: make(chan mcp.JSONRPCNotification, 1024), messages: make(chan outgoing),
 		questions: map[string]chan json.RawMessage{},
 	}
 }
 
 // write sends messages until the output fails. A call's notifications go before its reply.
-func (s *session) write(out io.Writer) error {
+func (s *session) write(out io.Writer) {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	for {
@@ -52,10 +55,10 @@ func (s *session) write(out io.Writer) error {
 			err = encoder.Encode(next.message)
 			close(next.written)
 		case <-s.ctx.Done():
-			return nil
+			return
 		}
 		if err != nil {
-			return err
+			return
 		}
 	}
 }
@@ -106,34 +109,8 @@ func (s *session) answer(id, result json.RawMessage) bool {
 	return open
 }
 
-func (s *session) SessionID() string                                   { return "stdio" }
-func (s *session) Initialize()                                         {}
 func (s *session) NotificationChannel() chan<- mcp.JSONRPCNotification { return s.notifications }
 
 // Initialized is true from the start for mcp-go's notifications, since a
 // stateless client never initializes.
 func (s *session) Initialized() bool { return true }
-
-func (s *session) GetClientInfo() mcp.Implementation {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.info
-}
-
-func (s *session) SetClientInfo(info mcp.Implementation) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.info = info
-}
-
-func (s *session) GetClientCapabilities() mcp.ClientCapabilities {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.capabilities
-}
-
-func (s *session) SetClientCapabilities(capabilities mcp.ClientCapabilities) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.capabilities = capabilities
-}

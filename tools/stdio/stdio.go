@@ -1,7 +1,9 @@
 // Package stdio serves MCP over standard input and output.
 //
-// It stands in for mcp-go's own loop, which has at most 100 workers, answers a
-// call that was cancelled, reorders calls, and can send progress after a reply.
+// It stands in for mcp-go's StdioServer, which (in v1.10.0) runs at most 100 calls
+// at once and in any order, reads lines of any length, answers a call that was
+// cancelled, can send progress after a reply, and cancels every call when the input
+// ends, which would stop the commands that are meant to go on as tasks.
 package stdio
 
 import (
@@ -9,7 +11,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -19,12 +20,8 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 )
 
-const (
-	// MaxMessage bounds one line of input.
-	MaxMessage = 32 << 20
-	// lastReplies is how long calls may still answer once the input has ended.
-	lastReplies = 40 * time.Millisecond
-)
+// lastReplies is how long calls may still answer once the input has ended.
+const lastReplies = 40 * time.Millisecond
 
 type admitKey struct{}
 
@@ -64,34 +61,34 @@ type loop struct {
 // Serve returns when the input ends, the output fails or ctx is done. It does
 // not cancel the calls in flight then, as their work is meant to go on.
 func Serve(ctx context.Context, mcpServer *server.MCPServer, in io.Reader, out io.Writer) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	l := &loop{mcp: mcpServer, session: newSession(ctx), cancels: map[string]context.CancelFunc{}}
 	if err := mcpServer.RegisterSession(ctx, l.session); err != nil {
 		return err
 	}
-	go func() { stop(l.session.write(out)) }()
+	// A blocked read or write cannot be interrupted, so these two may end only with the process.
 	go func() {
-		err := l.read(mcpServer.WithContext(context.WithoutCancel(ctx), l.session), in)
-		answered := make(chan struct{})
-		go func() { l.calls.Wait(); close(answered) }()
-		select {
-		case <-answered:
-		case <-time.After(lastReplies):
-		}
-		stop(err)
+		defer stop()
+		l.session.write(out)
+	}()
+	go func() {
+		defer stop()
+		l.read(mcpServer.WithContext(context.WithoutCancel(ctx), l.session), in)
+		time.AfterFunc(lastReplies, stop)
+		l.calls.Wait()
 	}()
 	<-ctx.Done()
 	return nil
 }
 
-func (l *loop) read(ctx context.Context, in io.Reader) error {
+func (l *loop) read(ctx context.Context, in io.Reader) {
 	reader := bufio.NewReaderSize(in, 64<<10)
 	var waiting []request
 	for {
 		line, tooLong, err := readLine(reader)
 		if tooLong {
-			l.session.send(mcp.NewJSONRPCError(mcp.NewRequestId(leadingID(line)), mcp.INVALID_REQUEST,
+			l.session.send(mcp.NewJSONRPCError(mcp.NewRequestId(findID(line)), mcp.INVALID_REQUEST,
 				fmt.Sprintf("the request is over the limit of %d MiB. Move large content with sftp_upload", MaxMessage>>20), nil))
 		} else if next, ok := l.take(ctx, line); ok {
 			waiting = append(waiting, next)
@@ -104,32 +101,9 @@ func (l *loop) read(ctx context.Context, in io.Reader) error {
 			l.dispatch(next)
 		}
 		if waiting = nil; err != nil {
-			return err
+			return
 		}
 	}
-}
-
-// readLine returns the start of a line that is too long, and skips its rest.
-func readLine(reader *bufio.Reader) (line []byte, tooLong bool, err error) {
-	for {
-		part, err := reader.ReadSlice('\n')
-		if tooLong = tooLong || len(line)+len(part) > MaxMessage; !tooLong {
-			line = append(line, part...)
-		} else {
-			// Clients put the ID first or last.
-			line = append(line[:min(len(line), 200)], part[max(0, len(part)-200):]...)
-		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return line, tooLong, err
-		}
-	}
-}
-
-func leadingID(ends []byte) (id any) {
-	if _, rest, found := bytes.Cut(ends, []byte(`"id":`)); found {
-		_ = json.NewDecoder(bytes.NewReader(rest)).Decode(&id) // Without one, the error has no ID.
-	}
-	return id
 }
 
 // take deals with a cancel or an answer at once, and returns anything else.

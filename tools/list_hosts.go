@@ -3,10 +3,10 @@ package tools
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
-	"github.com/sshmcp/sshmcp/sshpool/output"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
@@ -57,43 +57,20 @@ func (c *call) aliasLine(alias hosts.Alias) string {
 	if address == "" && alias.User+alias.Port != "" {
 		address = alias.Name
 	}
+	if alias.Port != "" {
+		address = net.JoinHostPort(address, alias.Port)
+	}
 	if alias.User != "" {
 		address = alias.User + "@" + address
-	}
-	if alias.Port != "" {
-		address += ":" + alias.Port
 	}
 	line := strings.TrimSpace(alias.Name + "  " + address)
 	if alias.Jump != "" {
 		line += " via " + alias.Jump
 	}
-	if confirm, refused := c.options.Limits.Check(alias.Name, true, policy.Changes, false); refused != nil {
+	if confirm, refused := c.options.Limits.Check(alias.Name, true, policy.Changes); refused != nil {
 		line += " (read-only)"
 	} else if confirm {
 		line += " (the person approves each change)"
 	}
 	return line
 }
-
-type hostInfoArguments struct {
-	Host  string `json:"host"  required:""`
-	Check bool   `json:"check" help:"Also connect, and report OS, shell, sudo and round trip, or what failed"`
-}
-
-var hostInfo = declare(tool{
-	name:        "ssh_host_info",
-	description: "Show a host's resolved SSH settings.",
-	readOnly:    true, idempotent: true, needsTarget: true,
-}, func(ctx context.Context, c *call, a *hostInfoArguments) (reply, error) {
-	remote := c.target.Remote
-	settings := output.Line(remote.Host.Describe())
-	if !a.Check {
-		return reply{text: settings}, nil
-	}
-	confirm, refused := c.options.Limits.Check(remote.Host.Name, true, policy.Changes, true)
-	report, err := remote.Check(ctx, refused == nil && !confirm)
-	if err != nil {
-		return reply{}, fmt.Errorf("%w\n%s", err, settings)
-	}
-	return reply{text: settings + report}, nil
-})

@@ -1,0 +1,74 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Rotation is done here because every sshmcp of an account shares the file, and
+// lumberjack, the usual library, works for only one process.
+
+// When the file passes maxSize it gets the suffix ".1", and so on up to keptFiles.
+const (
+	maxSize   = 16 << 20
+	keptFiles = 3
+)
+
+func (l Log) append(lines []byte) error {
+	file, err := l.open()
+	if errors.Is(err, os.ErrNotExist) {
+		if err = os.MkdirAll(filepath.Dir(string(l)), 0o700); err == nil {
+			file, err = l.open()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		// A full disk may have left half a line.
+		last := []byte{'\n'}
+		if _, _ = file.ReadAt(last, max(0, info.Size()-1)); last[0] != '\n' && torn(file) {
+			lines = append([]byte{'\n'}, lines...)
+		}
+		if info.Mode().Perm()&0o077 != 0 {
+			_ = file.Chmod(0o600) // Only its owner can, and the record matters more.
+		}
+	}
+	_, writeErr := file.Write(lines)
+	if err = errors.Join(err, writeErr, file.Close()); err != nil || info.Size() < maxSize {
+		return err
+	}
+	return l.rotate()
+}
+
+// torn tells half a line from one that another process is writing just now.
+func torn(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && time.Since(info.ModTime()) > time.Second
+}
+
+func (l Log) open() (*os.File, error) {
+	return os.OpenFile(string(l), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
+}
+
+// rotate moves a full file aside. A process that still has it open only adds a line to it.
+func (l Log) rotate() error {
+	lock := flock.New(string(l) + ".lock")
+	if locked, err := lock.TryLock(); !locked {
+		return err
+	}
+	defer lock.Close()
+	if info, err := os.Stat(string(l)); err != nil || info.Size() < maxSize {
+		return nil //nolint:nilerr // Another process has just done it.
+	}
+	for n := keptFiles - 1; n > 0; n-- {
+		_ = os.Rename(fmt.Sprintf("%s.%d", l, n), fmt.Sprintf("%s.%d", l, n+1)) // It may not exist yet.
+	}
+	return os.Rename(string(l), string(l)+".1")
+}
