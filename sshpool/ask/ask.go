@@ -113,6 +113,7 @@ func (p *Person) ask(ctx context.Context, q Question, keep bool) (string, error)
 }
 
 // join returns the open question on q's topic, and opens one if need be. The caller holds mu.
+// singleflight can neither list its calls nor withdraw one when its last waiter goes.
 func (p *Person) join(q Question) *pending {
 	for _, w := range p.open {
 		if w.topic() == q.topic() {

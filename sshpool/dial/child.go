@@ -21,8 +21,8 @@ type child struct {
 	exited  chan struct{} // closed once it is reaped
 }
 
-// start runs cmd, with any ssh in it asking its questions through p.
-func start(cmd *exec.Cmd, p *prompts) (c *child, err error) {
+// startChild runs cmd, with any ssh in it asking its questions through p.
+func startChild(cmd *exec.Cmd, p *prompts) (c *child, err error) {
 	c = &child{cmd: cmd, prompts: p, exited: make(chan struct{})}
 	cmd.Stderr, cmd.WaitDelay = &c.stderr, grace
 	cmd.Env = append(p.environment(), cmd.Env...)
@@ -48,7 +48,7 @@ func (c *child) stop() {
 }
 
 // startProxy runs the host's ProxyCommand.
-func (a *attempt) startProxy() (c *child, l *link, err error) {
+func (a *attempt) startProxy() (c *child, w *wire, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("%s: its ProxyCommand cannot be started: %w", a.host.Name, err)
@@ -76,15 +76,15 @@ func (a *attempt) startProxy() (c *child, l *link, err error) {
 	}
 	input, err := cmd.StdinPipe()
 	if err == nil {
-		c, err = start(cmd, p)
+		c, err = startChild(cmd, p)
 	}
 	if err != nil {
 		_ = p.close()
 		return nil, nil, err
 	}
-	l = newLink(detach(output, input))
-	l.onClose(func() { c.stop(); _ = output.Close() })
-	return c, l, nil
+	w = newWire(detach(output, input))
+	w.onClose(func() { c.stop(); _ = output.Close() })
+	return c, w, nil
 }
 
 // tail keeps the end of what is written to it.

@@ -1,10 +1,8 @@
 package dial
 
 import (
-	"io"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -25,7 +23,7 @@ type Client struct {
 	OneTime bool // the login needed a one-time code or a touch, so another is costly
 	Route   string
 
-	link         *link
+	wire         *wire
 	env          []variable
 	forwardAgent bool
 }
@@ -39,12 +37,12 @@ func (c *Client) Ping() error {
 }
 
 // Heard returns when bytes last arrived.
-func (c *Client) Heard() time.Time { return *c.link.heard.Load() }
+func (c *Client) Heard() time.Time { return *c.wire.heard.Load() }
 
 // Prepare sends the config's variables and asks for agent forwarding on a new session channel.
 // It waits for no reply: as with ssh, what the server refuses is left out.
 func (c *Client) Prepare(ch ssh.Channel) {
-	c.link.settled.Store(true)
+	c.wire.settled.Store(true)
 	if c.forwardAgent {
 		_, _ = ch.SendRequest("auth-agent-req@openssh.com", false, nil)
 	}
@@ -54,7 +52,7 @@ func (c *Client) Prepare(ch ssh.Channel) {
 }
 
 // Close ends the connection and any process that carried it. A frozen link does not hold it up.
-func (c *Client) Close() error { return c.link.Close() }
+func (c *Client) Close() error { return c.wire.Close() }
 
 // environment lists SetEnv after SendEnv, as the later of two values wins.
 func environment(h *hosts.Host) []variable {
@@ -69,31 +67,4 @@ func environment(h *hosts.Host) []variable {
 		env = append(env, variable{name, value})
 	}
 	return env
-}
-
-// serveAgent joins each agent channel that the server opens to the agent at socket, until the
-// connection ends. It copies bytes, so that the agent sees extensions that Go does not know.
-func serveAgent(offers <-chan ssh.NewChannel, socket string) {
-	for offer := range offers {
-		go func() {
-			agent, err := dialAgent(socket)
-			if err != nil {
-				_ = offer.Reject(ssh.ConnectionFailed, "the agent is not running")
-				return
-			}
-			defer agent.Close()
-			ch, requests, err := offer.Accept()
-			if err != nil {
-				return
-			}
-			var copies sync.WaitGroup
-			copies.Go(func() { ssh.DiscardRequests(requests); _ = agent.Close() })
-			copies.Go(func() { _, _ = io.Copy(ch, agent); _ = ch.Close() })
-			_, _ = io.Copy(agent, ch)
-			if half, ok := agent.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
-				_ = agent.Close()
-			}
-			copies.Wait()
-		}()
-	}
 }

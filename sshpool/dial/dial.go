@@ -84,7 +84,7 @@ func (d *Dialer) dialNatively(ctx context.Context, h *hosts.Host, opt Options) (
 				if c == nil {
 					_ = jump.Close()
 				} else {
-					c.link.onClose(func() { _ = jump.Close() })
+					c.wire.onClose(func() { _ = jump.Close() })
 				}
 			}()
 		}

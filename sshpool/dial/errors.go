@@ -105,7 +105,6 @@ func (e *UnknownHostError) Trust() error { return e.trust() }
 // StrictHostKeyChecking yes. It is final: only the person, outside sshmcp, can mend it.
 type HostKeyError struct {
 	Host        *hosts.Host
-	Fingerprint string
 	Cause, Cure string
 }
 

@@ -54,6 +54,7 @@ func (k *keyCheck) filed() *knownKey {
 // with several keys would show one that is not on file, and seem to have changed.
 func (k *keyCheck) prefer(algorithms []string) []string {
 	known := slices.Concat(k.known, k.bare)
+	hasAuthority := slices.ContainsFunc(known, func(k knownKey) bool { return k.marker == markAuthority })
 	rank := func(algorithm string) int {
 		certificate := strings.Contains(algorithm, "-cert-")
 		keyType := algorithm
@@ -61,23 +62,23 @@ func (k *keyCheck) prefer(algorithms []string) []string {
 			keyType = ssh.KeyAlgoRSA
 		}
 		switch {
-		case certificate && slices.ContainsFunc(known, func(k knownKey) bool { return k.marker == markAuthority }):
+		case certificate && hasAuthority:
 			return 0
 		case certificate:
-			return 6
+			return 3
 		case slices.ContainsFunc(known, func(k knownKey) bool { return k.marker == "" && k.Type() == keyType }):
-			return 2
+			return 1
 		}
-		return 4
+		return 2
 	}
 	// Among equals Ed25519 leads, as in ssh. Dropbear also offers key types that it does not have.
-	order := func(algorithm string) int {
+	family := func(algorithm string) int {
 		if strings.HasPrefix(algorithm, ssh.KeyAlgoED25519) {
-			return rank(algorithm)
+			return 0
 		}
-		return rank(algorithm) + 1
+		return 1
 	}
-	slices.SortStableFunc(algorithms, func(a, b string) int { return cmp.Compare(order(a), order(b)) })
+	slices.SortStableFunc(algorithms, func(a, b string) int { return cmp.Or(rank(a)-rank(b), family(a)-family(b)) })
 	return algorithms
 }
 
@@ -104,20 +105,20 @@ func (k *keyCheck) judge(shown ssh.PublicKey) error {
 	fingerprint := ssh.FingerprintSHA256(key)
 	refuse := func(cause, cure string) error {
 		cause = fmt.Sprintf("the host key of %s (%s %s) %s", h.Address(), key.Type(), fingerprint, cause)
-		return &HostKeyError{Host: h, Fingerprint: fingerprint, Cause: cause, Cure: cure}
+		return &HostKeyError{Host: h, Cause: cause, Cure: cure}
 	}
 	cert, _ := shown.(*ssh.Certificate)
-	revoked := cmp.Or(find(known, markRevoked, key), find(known, markRevoked, shown))
+	revoked := cmp.Or(findKey(known, markRevoked, key), findKey(known, markRevoked, shown))
 	if cert != nil {
-		revoked = cmp.Or(revoked, find(known, markRevoked, cert.SignatureKey))
+		revoked = cmp.Or(revoked, findKey(known, markRevoked, cert.SignatureKey))
 	}
 	if revoked != nil {
 		return refuse(fmt.Sprintf("is revoked by %s line %d", revoked.file, revoked.line), "Ask the host's administrator for a new key")
 	}
-	if find(known, "", key) != nil {
+	if findKey(known, "", key) != nil {
 		return nil
 	}
-	if cert != nil && find(known, markAuthority, cert.SignatureKey) != nil {
+	if cert != nil && findKey(known, markAuthority, cert.SignatureKey) != nil {
 		err := checkCertificate(h, cert)
 		if err == nil {
 			return nil

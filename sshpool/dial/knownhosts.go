@@ -19,8 +19,11 @@ import (
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 )
 
-// Lines are matched here because the knownhosts package differs from ssh on ports, case and
-// wildcards, and accepts a certificate authority's key as a host's own.
+// Lines are matched here because the knownhosts package (v0.62.0) refuses hosts that ssh knows:
+// it minds case, takes a pattern without a port for port 22 alone, has no wildcard in a port,
+// and fails a file for one line over 64 kB. It also accepts a certificate authority's key as a
+// host's own. It and ssh.ParseKnownHosts decode every key in the file, and refuse a line whose
+// type is written as rsa-sha2-512.
 
 const (
 	markAuthority = "@cert-authority"
@@ -120,7 +123,7 @@ func (d *Dialer) addKnownKey(h *hosts.Host, key ssh.PublicKey) error {
 	defer d.appending.Unlock()
 	name, file := knownName(h), h.UserKnownHosts[0]
 	known, err := d.knownKeys(h, name)
-	if err != nil || find(known, "", key) != nil {
+	if err != nil || findKey(known, "", key) != nil {
 		return err
 	}
 	if h.HashKnownHosts {
@@ -150,7 +153,7 @@ func appendLine(file, line string) error {
 	return errors.Join(err, f.Close())
 }
 
-func find(known []knownKey, marker string, key ssh.PublicKey) *knownKey {
+func findKey(known []knownKey, marker string, key ssh.PublicKey) *knownKey {
 	for i, k := range known {
 		if k.marker == marker && sameKey(k, key) {
 			return &known[i]

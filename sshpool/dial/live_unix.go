@@ -63,6 +63,7 @@ func joinLiveMaster(ctx context.Context, h *hosts.Host) *Client {
 }
 
 // askMaster has the master open a channel and join it to files. It lasts until the result is closed.
+// The ssh package speaks only the proxy mode of a master.
 func askMaster(ctx context.Context, socket string, kind uint32, request any, files ...*os.File) (_ net.Conn, err error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {

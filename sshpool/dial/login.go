@@ -18,7 +18,7 @@ const maxRounds = 20
 type login struct {
 	*attempt
 	keys   *keyCheck
-	link   *link
+	wire   *wire
 	agent  net.Conn
 	banner string
 
@@ -48,7 +48,7 @@ func (l *login) note(format string, args ...any) {
 
 // next is called after each step that did not end the login.
 func (l *login) next(state *ssh.ClientAuthContext) (method ssh.AuthMethod, err error) {
-	if l.link.broken.Load() && l.verdict == nil {
+	if l.wire.broken.Load() && l.verdict == nil {
 		return nil, errors.New("the server hung up")
 	}
 	l.started = true

@@ -25,7 +25,7 @@ func (a *attempt) startMaster(reason string) (*Client, error) {
 	}
 	defer p.close() //nolint:errcheck // matters only on failure, where it is read
 	socket := filepath.Join(p.dir, "mux")
-	master, err := start(exec.Command("ssh", a.masterArgs(socket)...), p)
+	master, err := startChild(exec.Command("ssh", a.masterArgs(socket)...), p)
 	if err != nil {
 		return nil, fmt.Errorf("%s: ssh cannot be started: %w", h.Name, err)
 	}
@@ -34,7 +34,7 @@ func (a *attempt) startMaster(reason string) (*Client, error) {
 	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond/4, 50*time.Millisecond) {
 		if c, err := joinMaster(a.ctx, h, socket, RouteOpenSSH); err == nil {
 			c.OneTime = a.wasOneTime()
-			c.link.onClose(master.stop)
+			c.wire.onClose(master.stop)
 			return c, nil
 		}
 		select {
@@ -85,12 +85,10 @@ func (a *attempt) explainMaster(reason, stderr string) error {
 	cure := fmt.Sprintf("Run \"ssh -v %s\" to see more", h.Name)
 	switch {
 	case keyRefused.MatchString(stderr):
-		e := &HostKeyError{Host: h, Fingerprint: fingerprints.FindString(stderr), Cure: cure}
 		if at := strings.Index(stderr, "Offending "); at >= 0 {
 			said = oneLine(stderr[at:]) // without the long warning before it
 		}
-		e.Cause = fmt.Sprintf("OpenSSH refuses the host key %s (%s)", e.Fingerprint, said)
-		return e
+		return &HostKeyError{Host: h, Cause: fmt.Sprintf("OpenSSH refuses the host key %s (%s)", fingerprints.FindString(stderr), said), Cure: cure}
 	case loginRefused.MatchString(stderr):
 		a.forgetPasswords()
 		return &LoginError{Host: h, Cause: "it was refused", Tried: []string{"by OpenSSH, for " + reason, said}, Cure: cure}

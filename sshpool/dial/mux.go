@@ -39,14 +39,14 @@ func joinMaster(ctx context.Context, h *hosts.Host, socket, route string) (*Clie
 	if m.shared {
 		conn = m.parting(conn)
 	}
-	l := newLink(conn)
-	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
-	proxied, channels, requests, err := ssh.NewControlClientConn(l)
+	w := newWire(conn)
+	defer context.AfterFunc(ctx, func() { _ = w.Close() })()
+	proxied, channels, requests, err := ssh.NewControlClientConn(w)
 	if err != nil {
-		return nil, errors.Join(err, l.Close())
+		return nil, errors.Join(err, w.Close())
 	}
 	m.Conn = proxied
-	return &Client{Client: ssh.NewClient(m, channels, requests), Route: route, link: l, env: environment(h), forwardAgent: h.ForwardAgent != ""}, nil
+	return &Client{Client: ssh.NewClient(m, channels, requests), Route: route, wire: w, env: environment(h), forwardAgent: h.ForwardAgent != ""}, nil
 }
 
 func (m *muxConn) OpenChannel(kind string, data []byte) (ssh.Channel, <-chan *ssh.Request, error) {

@@ -26,24 +26,24 @@ func (a *attempt) handshake(jump *Client) (*Client, error) {
 	}
 	var proxy *child
 	if h.ProxyCommand != "" {
-		if proxy, login.link, err = a.startProxy(); err != nil {
+		if proxy, login.wire, err = a.startProxy(); err != nil {
 			return nil, err
 		}
 		defer proxy.prompts.close() //nolint:errcheck // matters only on failure, where it is read
-	} else if login.link, err = a.connect(jump); err != nil {
+	} else if login.wire, err = a.connect(jump); err != nil {
 		if a.ctx.Err() != nil {
 			err = context.Cause(a.ctx)
 		}
 		return nil, unreachable(h, err)
 	}
-	l := login.link
-	keep := context.AfterFunc(a.ctx, func() { _ = l.Close() })
-	conn, channels, requests, err := ssh.NewClientConn(l, h.Address(), config)
+	w := login.wire
+	keep := context.AfterFunc(a.ctx, func() { _ = w.Close() })
+	conn, channels, requests, err := ssh.NewClientConn(w, h.Address(), config)
 	if err != nil {
 		keep()
 		return nil, login.explain(err, proxy)
 	}
-	c := &Client{Client: ssh.NewClient(conn, channels, requests), OneTime: a.wasOneTime(), Route: RouteNative, link: l, env: environment(h)}
+	c := &Client{Client: ssh.NewClient(conn, channels, requests), OneTime: a.wasOneTime(), Route: RouteNative, wire: w, env: environment(h)}
 	if !keep() {
 		return nil, login.explain(context.Cause(a.ctx), proxy)
 	}
@@ -53,19 +53,19 @@ func (a *attempt) handshake(jump *Client) (*Client, error) {
 	return c, nil
 }
 
-func (a *attempt) connect(jump *Client) (*link, error) {
+func (a *attempt) connect(jump *Client) (*wire, error) {
 	if jump != nil {
 		conn, err := jump.DialContext(a.ctx, "tcp", a.host.Address())
 		if err != nil {
 			return nil, err
 		}
-		return newLink(detach(conn, conn)), nil
+		return newWire(detach(conn, conn)), nil
 	}
 	conn, err := new(net.Dialer).DialContext(a.ctx, a.host.Network, a.host.Address())
 	if err != nil {
 		return nil, err
 	}
-	return newLink(conn), nil
+	return newWire(conn), nil
 }
 
 func (l *login) config() (*ssh.ClientConfig, error) {

@@ -2,23 +2,11 @@ package hosts
 
 import (
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-// Address returns HostName and Port in the form that net.Dial takes.
-func (h *Host) Address() string { return net.JoinHostPort(h.HostName, strconv.Itoa(h.Port)) }
-
-// IsDefaultIdentity reports whether ssh looks for this key file unasked, so that its absence is no fault.
-func IsDefaultIdentity(path string) bool {
-	dir, name := filepath.Split(path)
-	return filepath.Clean(dir) == filepath.Join(account().HomeDir, ".ssh") &&
-		(slices.Contains(defaultIdentities, "~/.ssh/"+name) || name == "id_dsa" || name == "id_xmss" || name == "id_mldsa44_ed25519")
-}
 
 // Describe returns the settings that matter, one a line. It leaves out what may hold a
 // secret: the values of SetEnv, and the arguments of ProxyCommand.

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// line is one directive of a config file.
+// line is one directive of a config file. Lines are parsed here because kevinburke/ssh_config
+// hides the files of an Include, and refuses a whole config for most kinds of Match.
 type line struct {
 	file    string
 	number  int
@@ -44,6 +45,7 @@ func (l *line) parse(text string) (err error) {
 	return nil
 }
 
+// splitWords follows ssh, not a shell: a backslash escapes only quotes, itself and a space, so Windows paths stay whole.
 func splitWords(s string) ([]string, error) {
 	var words []string
 	for {

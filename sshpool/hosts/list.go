@@ -2,7 +2,6 @@ package hosts
 
 import (
 	"cmp"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -71,50 +70,4 @@ func (a *Alias) note(keyword, value string) {
 	case "proxyjump":
 		a.Jump = cmp.Or(a.Jump, value)
 	}
-}
-
-// Files returns the config files in use, and the key, certificate and known_hosts files that are
-// defaults or that any block names. They need not exist.
-func (c *Config) Files() []string {
-	v := c.load()
-	files := slices.Clone(v.source.files)
-	for _, path := range v.paths() {
-		if strings.Contains(path, "*") {
-			matches, _ := filepath.Glob(path)
-			files = append(files, matches...)
-		} else {
-			files = append(files, path)
-		}
-	}
-	for i, file := range files {
-		if abs, err := filepath.Abs(file); err == nil {
-			files[i] = abs
-		}
-	}
-	return files
-}
-
-// credentialPaths has a * wherever a path depends on the host.
-func (s *source) credentialPaths() []string {
-	names := slices.Concat(defaultIdentities, defaultUserKnownHosts, defaultGlobalKnownHosts())
-	for _, l := range s.lines {
-		switch l.keyword {
-		case "identityfile", "certificatefile", "userknownhostsfile", "globalknownhostsfile", "revokedhostkeys":
-			names = append(names, l.args...)
-		}
-	}
-	slices.Sort(names)
-	var paths []string
-	for _, name := range slices.Compact(names) {
-		if name != "none" && name != "/dev/null" && name != "" {
-			paths = append(paths, anyHostPath(name))
-		}
-	}
-	return paths
-}
-
-var defaultUserKnownHosts = []string{"~/.ssh/known_hosts", "~/.ssh/known_hosts2"}
-
-func defaultGlobalKnownHosts() []string {
-	return []string{filepath.Join(systemDir(), "ssh_known_hosts"), filepath.Join(systemDir(), "ssh_known_hosts2")}
 }

@@ -1,6 +1,9 @@
 package hosts
 
-import "strings"
+import (
+	"path"
+	"strings"
+)
 
 // Match reports whether name fits glob, with ssh's * and ?, ignoring case.
 func Match(glob, name string) bool {
@@ -22,23 +25,13 @@ func MatchList(patterns []string, name string) bool {
 	return found
 }
 
-// matchCase only ever returns to the latest star, so no pattern takes exponential time.
+// To ssh, brackets, backslashes and slashes are characters like any other.
+var literals = strings.NewReplacer(`[`, `\[`, `\`, `\\`, "/", "\x00")
+
 func matchCase(glob, name string) bool {
-	g, star, retry := 0, -1, 0
-	for n := 0; n < len(name); {
-		switch {
-		case g < len(glob) && glob[g] == '*':
-			g++
-			star, retry = g, n
-		case g < len(glob) && (glob[g] == '?' || glob[g] == name[n]):
-			g++
-			n++
-		case star >= 0:
-			retry++
-			g, n = star, retry
-		default:
-			return false
-		}
+	if !strings.ContainsAny(glob, "*?") {
+		return glob == name
 	}
-	return strings.Trim(glob[g:], "*") == ""
+	matched, _ := path.Match(literals.Replace(glob), strings.ReplaceAll(name, "/", "\x00")) // No pattern is malformed now.
+	return matched
 }

@@ -15,23 +15,6 @@ const resolveTimeout = 20 * time.Second
 // running keeps a command for hundreds of hosts from starting hundreds of processes at once.
 var running = make(chan struct{}, 16)
 
-// settings holds the values of each lower-case keyword, in the form that ssh -G prints.
-type settings map[string][]string
-
-// get returns the value of keyword, or "" if it has none.
-func (s settings) get(keyword string) string {
-	if values := s[keyword]; len(values) > 0 && values[0] != "none" {
-		return values[0]
-	}
-	return ""
-}
-
-// on reports whether keyword is set to anything but no.
-func (s settings) on(keyword string) bool {
-	value := strings.ToLower(s.get(keyword))
-	return value != "" && value != "no" && value != "false"
-}
-
 // askOpenSSH runs ssh -G. It takes no context, as several callers share the one run.
 func askOpenSSH(file string, args []string) (settings, error) {
 	running <- struct{}{}

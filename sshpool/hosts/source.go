@@ -123,6 +123,7 @@ func (s *source) include(l *line, dir string, depth int) {
 }
 
 // glob expands pattern as glob(3) does, and stamps each directory that it lists.
+// filepath.Glob does not say which those are, and its * matches hidden files.
 func (s *source) glob(pattern string) []string {
 	if !strings.ContainsAny(pattern, "*?[") {
 		return []string{pattern}

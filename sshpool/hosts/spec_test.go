@@ -3,7 +3,7 @@ package hosts
 import (
 	"math/rand/v2"
 	"net"
-	"path"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -67,7 +67,7 @@ func FuzzParseSpec(f *testing.F) {
 	})
 }
 
-func TestMatchAgreesWithPathMatch(t *testing.T) {
+func TestMatchAgreesWithARegexp(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	word := func(letters string) string {
 		b := make([]byte, random.IntN(7))
@@ -77,8 +77,10 @@ func TestMatchAgreesWithPathMatch(t *testing.T) {
 		return string(b)
 	}
 	for range 20_000 {
-		glob, name := word("aAb*?"), word("aAb")
-		if want, _ := path.Match(strings.ToLower(glob), strings.ToLower(name)); Match(glob, name) != want {
+		letters := []string{"aAb", "a/[", `]\^`}[random.IntN(3)]
+		glob, name := word(letters+"*?"), word(letters)
+		pattern := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(glob))
+		if want := regexp.MustCompile("(?i)^" + pattern + "$").MatchString(name); Match(glob, name) != want {
 			t.Fatalf("Match(%q, %q) = %v", glob, name, !want)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/user"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -46,7 +47,7 @@ func (h *Host) tokens() tokens {
 // text expands the tokens in s.
 func (t tokens) text(s string) string { return tokenPattern.ReplaceAllStringFunc(s, t.value) }
 
-// path expands a leading ~, the tokens and ${VARIABLE} in s.
+// path expands a leading ~, the tokens and ${VARIABLE} in s. os.Expand would also take $VARIABLE, which ssh leaves.
 func (t tokens) path(s string) string {
 	home := ""
 	if rest, ok := strings.CutPrefix(s, "~"); ok {
@@ -58,6 +59,16 @@ func (t tokens) path(s string) string {
 		}
 	}
 	return home + pathTokenPattern.ReplaceAllStringFunc(s, t.value)
+}
+
+func (t tokens) paths(names []string) []string {
+	var paths []string
+	for _, name := range names {
+		if path := t.path(name); name != "none" && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func (t tokens) value(token string) string {

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// link is the byte stream under a connection. Closing it never waits for the other side.
-type link struct {
+// wire is the byte stream under a connection. Closing it never waits for the other side.
+type wire struct {
 	net.Conn
 	heard  atomic.Pointer[time.Time]
 	broken atomic.Bool
@@ -22,54 +22,54 @@ type link struct {
 	closed   bool
 }
 
-func newLink(conn net.Conn) *link {
-	l := &link{Conn: conn}
-	l.heard.Store(new(time.Now()))
-	return l
+func newWire(conn net.Conn) *wire {
+	w := &wire{Conn: conn}
+	w.heard.Store(new(time.Now()))
+	return w
 }
 
-func (l *link) Read(p []byte) (int, error) {
-	n, err := l.Conn.Read(p)
+func (w *wire) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
 	if err != nil {
-		l.broken.Store(true)
+		w.broken.Store(true)
 		return n, err
 	}
-	l.heard.Store(new(time.Now()))
-	if tcp, ok := l.Conn.(*net.TCPConn); ok && !l.settled.Load() {
+	w.heard.Store(new(time.Now()))
+	if tcp, ok := w.Conn.(*net.TCPConn); ok && !w.settled.Load() {
 		ackNow(tcp)
 	}
 	return n, nil
 }
 
-func (l *link) Write(p []byte) (int, error) {
-	n, err := l.Conn.Write(p)
+func (w *wire) Write(p []byte) (int, error) {
+	n, err := w.Conn.Write(p)
 	if err != nil {
-		l.broken.Store(true)
+		w.broken.Store(true)
 	}
 	return n, err
 }
 
-// onClose runs cleanup when the link closes, or now if it has.
-func (l *link) onClose(cleanup func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
+// onClose runs cleanup when the wire closes, or now if it has.
+func (w *wire) onClose(cleanup func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
 		cleanup()
 	} else {
-		l.cleanups = append(l.cleanups, cleanup)
+		w.cleanups = append(w.cleanups, cleanup)
 	}
 }
 
 // Close is also what the ssh package calls when the connection ends by itself.
-func (l *link) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
+func (w *wire) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
 		return nil
 	}
-	l.closed = true
-	err := l.Conn.Close()
-	for _, cleanup := range l.cleanups {
+	w.closed = true
+	err := w.Conn.Close()
+	for _, cleanup := range w.cleanups {
 		cleanup()
 	}
 	return err
