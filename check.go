@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"golang.org/x/term"
 
@@ -26,11 +27,15 @@ func check(ctx context.Context, f *flags, name string) error {
 		return err
 	}
 	fmt.Println(host.Describe())
-	go declineDashboardQuestions(ctx, person)
+	ctx, cancel := context.WithCancel(ctx)
+	var declining sync.WaitGroup
+	declining.Go(func() { declineDashboardQuestions(ctx, person) })
+	defer declining.Wait()
+	defer cancel()
 	for {
 		report, err := pool.Remote(host).Check(ctx, true)
-		var unknown *dial.UnknownHostError
-		if !errors.As(err, &unknown) || !atTerminal {
+		unknown, ok := errors.AsType[*dial.UnknownHostError](err)
+		if !ok || !atTerminal {
 			fmt.Print(report)
 			return err
 		}

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strings"
 	"time"
@@ -40,7 +40,7 @@ func newFlags() *flags {
 	set.StringSliceVar(&f.limits.ReadOnly, "read-only-host", nil, "on hosts that match a `GLOB`, only listing, reading and downloading work")
 	set.StringSliceVar(&f.limits.Confirm, "confirm-host", nil, "on hosts that match a `GLOB`, you approve each command, write and forward")
 	set.StringSliceVar(&f.plainHosts, "plain-host", nil, "on hosts that match a `GLOB`, each command is sent as it is")
-	set.StringSliceVar(&f.localDirs, "local-dir", nil, "transfers may touch only this local `DIR`")
+	set.StringArrayVar(&f.localDirs, "local-dir", nil, "transfers may touch only this local `DIR`")
 	set.StringVar(&f.askpass, "askpass", "", "the `PROGRAM` that asks you for secrets and approvals (default $SSH_ASKPASS)")
 	set.StringVar(&f.audit, "audit", "", "the audit log's `FILE`, or off (default $XDG_STATE_HOME/sshmcp/audit.jsonl)")
 	set.TextVar(&f.log, "log", slog.LevelWarn, "`LEVEL` of logging on standard error: debug, info, warn or error")
@@ -52,75 +52,74 @@ func newFlags() *flags {
 
 // parse reads the command line, and then SSHMCP_NAME for each flag that it lacks.
 func (f *flags) parse(arguments []string) error {
-	err := f.set.Parse(arguments)
-	f.set.VisitAll(func(flag *pflag.Flag) {
-		variable := "SSHMCP_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		// Installers commonly set SSHMCP_VERSION for themselves.
-		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "version" && err == nil {
-			if err = f.set.Set(flag.Name, value); err != nil {
-				err = fmt.Errorf("%s: %w", variable, err)
-			}
-		}
-	})
-	switch {
-	case err != nil:
+	if err := f.set.Parse(arguments); err != nil {
 		return err
+	}
+	if err := f.readEnvironment(); err != nil {
+		return err
+	}
+	switch {
 	case f.maxWait <= 0:
 		return errors.New("--max-wait must be positive, such as 55s")
 	case f.maxOutput < 200 || f.maxOutput > 4<<20:
 		return errors.New("--max-output must be from 200 to 4194304 bytes")
 	}
+	return errors.Join(
+		f.tidyPaths(), f.tidyGlobs("allow-host", &f.limits.Allow), f.tidyGlobs("read-only-host", &f.limits.ReadOnly),
+		f.tidyGlobs("confirm-host", &f.limits.Confirm), f.tidyGlobs("plain-host", &f.plainHosts))
+}
+
+// readEnvironment is here because pflag reads no variables.
+func (f *flags) readEnvironment() (err error) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		variable := "SSHMCP_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		values := []string{os.Getenv(variable)}
+		// Installers commonly set SSHMCP_VERSION for themselves.
+		if values[0] == "" || flag.Changed || flag.Name == "version" {
+			return
+		}
+		if flag.Name == "local-dir" { // As a flag it is one path, commas and all.
+			values = strings.Split(values[0], ",")
+		}
+		for _, value := range values {
+			if refusal := f.set.Set(flag.Name, value); refusal != nil {
+				err = cmp.Or(err, fmt.Errorf("%s: %w", variable, refusal))
+			}
+		}
+	})
+	return err
+}
+
+// tidyPaths makes each path mean the same in any directory, as setup needs.
+func (f *flags) tidyPaths() error {
 	if f.sshConfig != "none" {
 		f.sshConfig = absolute(f.sshConfig)
 	}
 	if f.audit != "off" {
 		f.audit = absolute(f.audit)
 	}
-	for i, dir := range f.localDirs {
-		f.localDirs[i] = absolute(strings.TrimSpace(dir))
+	if filepath.Base(f.askpass) != f.askpass { // A bare name is looked up on PATH.
+		f.askpass = absolute(f.askpass)
 	}
-	return errors.Join(tidyGlobs(&f.limits.Allow), tidyGlobs(&f.limits.ReadOnly), tidyGlobs(&f.limits.Confirm), tidyGlobs(&f.plainHosts))
+	for i, dir := range f.localDirs {
+		if f.localDirs[i] = absolute(strings.TrimSpace(dir)); f.localDirs[i] == "" {
+			return errors.New("--local-dir is empty. Name a directory, or leave the flag out")
+		}
+	}
+	return nil
 }
 
 // tidyGlobs keeps a limit from matching nothing by the way that it was typed.
-func tidyGlobs(globs *[]string) error {
-	*globs = strings.Fields(strings.Join(*globs, " "))
+func (f *flags) tidyGlobs(name string, globs *[]string) error {
+	if *globs = strings.Fields(strings.Join(*globs, " ")); len(*globs) == 0 && f.set.Changed(name) {
+		return fmt.Errorf("--%s is empty. Give a glob, or leave the flag out", name)
+	}
 	for _, glob := range *globs {
 		if strings.ContainsAny(glob, `@![]{}'"`) || strings.Count(glob, ":") == 1 {
 			return fmt.Errorf("the host glob %q would match nothing: it has only * and ?, and is matched against the name without user and port", glob)
 		}
 	}
 	return nil
-}
-
-// absolute also expands "~", since clients start their servers with no shell.
-func absolute(path string) string {
-	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
-		return filepath.Join(home(), rest)
-	}
-	if whole, err := filepath.Abs(path); err == nil && path != "" {
-		return whole
-	}
-	return path
-}
-
-func home() string {
-	dir, err := os.UserHomeDir()
-	if err != nil {
-		// Some clients start their servers with no HOME.
-		if account, err := user.Current(); err == nil {
-			return account.HomeDir
-		}
-	}
-	return dir
-}
-
-// stateDir is where sshmcp keeps its own files.
-func stateDir() string {
-	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
-		return filepath.Join(state, "sshmcp")
-	}
-	return filepath.Join(home(), ".local", "state", "sshmcp")
 }
 
 // auditFile is "" if the audit log is off.

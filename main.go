@@ -39,14 +39,12 @@ func main() {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
-	// Each SSH packet is garbage, so the collector needs room, but not in proportion
-	// to the output logs. The ballast gives it 6 MB more, and is never touched.
-	ballast := make([]byte, 30<<20)
-	debug.SetGCPercent(20)
-	// The libraries leave megabytes of garbage as they start, which an idle server would hold.
-	time.AfterFunc(200*time.Millisecond, debug.FreeOSMemory)
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ballast := tuneCollector()
+	endings := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		endings = append(endings, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), endings...)
 	// Without this, a client that closes standard output would end the process at once.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	err := run(ctx, os.Args[1:])
@@ -56,6 +54,20 @@ func main() {
 		fmt.Fprintln(os.Stderr, "sshmcp:", err)
 		os.Exit(1)
 	}
+}
+
+// tuneCollector gives the collector room, as each SSH packet is garbage, but not in
+// proportion to the output logs. The ballast adds 6 MB of it, and is never touched.
+func tuneCollector() (ballast []byte) {
+	// Allocating the ballast would start a collection, and hold up the first replies.
+	debug.SetGCPercent(-1)
+	ballast = make([]byte, 30<<20)
+	// No login is this quick, so only the start-up's garbage has gathered by then.
+	time.AfterFunc(30*time.Millisecond, func() {
+		debug.SetGCPercent(20)
+		debug.FreeOSMemory()
+	})
+	return ballast
 }
 
 func run(ctx context.Context, arguments []string) error {

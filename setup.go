@@ -14,12 +14,12 @@ import (
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
-// maxWaits stay below the time after which each client gives up on a call.
-var maxWaits = map[string]string{
-	"claude-desktop": "55s", "cursor": "55s", "claude-code": "110s", "codex": "280s", "vscode": "280s", "gemini": "9m",
+// client is an MCP client that setup knows.
+type client struct {
+	maxWait string // below the time after which it gives up on a call
+	where   string // what the person does with the text
+	text    func(serverEntry) string
 }
-
-func clientNames() string { return strings.Join(slices.Sorted(maps.Keys(maxWaits)), ", ") }
 
 type serverEntry struct {
 	Name    string            `json:"name,omitempty"`
@@ -28,9 +28,36 @@ type serverEntry struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
+var clients = map[string]client{
+	"claude-desktop": {"55s", "Merge this into claude_desktop_config.json (Settings, Developer, Edit Config), and restart Claude Desktop.", func(e serverEntry) string {
+		// It expands no variables, and does not read the shell's profile.
+		return serversFile(e, os.Getenv("SSH_AUTH_SOCK"))
+	}},
+	"cursor": {"55s", "Merge this into ~/.cursor/mcp.json.", func(e serverEntry) string {
+		return serversFile(e, "${env:SSH_AUTH_SOCK}")
+	}},
+	"claude-code": {"110s", "Run this command. Claude Code passes SSH_AUTH_SOCK on by itself.", func(e serverEntry) string {
+		return "claude mcp add --scope user ssh -- " + shellWords(e.Command) + " " + shellWords(e.Args...)
+	}},
+	"gemini": {"9m", "Run this command.", func(e serverEntry) string {
+		return "gemini mcp add -s user -e 'SSH_AUTH_SOCK=$SSH_AUTH_SOCK' ssh " + shellWords(e.Command) + " -- " + shellWords(e.Args...)
+	}},
+	"codex": {"280s", "Add this to ~/.codex/config.toml.", func(e serverEntry) string {
+		// JSON's strings and arrays are TOML's too.
+		return fmt.Sprintf("[mcp_servers.ssh]\ncommand = %s\nargs = %s\nenv_vars = [\"SSH_AUTH_SOCK\"]\ntool_timeout_sec = 300", toJSON(e.Command, ""), toJSON(e.Args, ""))
+	}},
+	"vscode": {"280s", "Run this command. VS Code passes SSH_AUTH_SOCK on by itself.", func(e serverEntry) string {
+		e.Name = "ssh"
+		return "code --add-mcp " + shellWords(toJSON(e, ""))
+	}},
+}
+
+func clientNames() string { return strings.Join(slices.Sorted(maps.Keys(clients)), ", ") }
+
 // setup prints the entry or command on standard output, and where it goes on standard error.
-func setup(f *flags, client string) error {
-	if maxWaits[client] == "" {
+func setup(f *flags, name string) error {
+	c, known := clients[name]
+	if !known {
 		return fmt.Errorf("setup needs one of these clients: %s", clientNames())
 	}
 	path, err := os.Executable()
@@ -41,37 +68,11 @@ func setup(f *flags, client string) error {
 		fmt.Fprintln(os.Stderr, `This binary is a temporary one of "go run". Install sshmcp, and run this again.`)
 	}
 	entry := serverEntry{Command: path, Args: givenFlags(f.set)}
-	if !slices.Contains(entry.Args, "--max-wait") {
-		entry.Args = append(entry.Args, "--max-wait", maxWaits[client])
+	if !f.set.Changed("max-wait") {
+		entry.Args = append(entry.Args, "--max-wait", c.maxWait)
 	}
-	command := words(append([]string{path}, entry.Args...))
-
-	var text, where string
-	switch client {
-	case "claude-desktop":
-		// It expands no variables, and does not read the shell's profile.
-		if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
-			entry.Env = map[string]string{"SSH_AUTH_SOCK": socket}
-		}
-		text, where = serversFile(entry), "Merge this into claude_desktop_config.json (Settings, Developer, Edit Config), and restart Claude Desktop."
-	case "cursor":
-		entry.Env = map[string]string{"SSH_AUTH_SOCK": "${env:SSH_AUTH_SOCK}"}
-		text, where = serversFile(entry), "Merge this into ~/.cursor/mcp.json."
-	case "claude-code":
-		text, where = "claude mcp add --scope user ssh -- "+command, "Run this command. Claude Code passes SSH_AUTH_SOCK on by itself."
-	case "gemini":
-		text = "gemini mcp add -s user -e 'SSH_AUTH_SOCK=$SSH_AUTH_SOCK' ssh " + words([]string{path}) + " -- " + words(entry.Args)
-		where = "Run this command."
-	case "codex":
-		// JSON's strings and arrays are TOML's too.
-		text = fmt.Sprintf("[mcp_servers.ssh]\ncommand = %s\nargs = %s\nenv_vars = [\"SSH_AUTH_SOCK\"]\ntool_timeout_sec = 300", toJSON(path, ""), toJSON(entry.Args, ""))
-		where = "Add this to ~/.codex/config.toml."
-	case "vscode":
-		entry.Name = "ssh"
-		text, where = "code --add-mcp "+shell.Quote(toJSON(entry, "")), "Run this command. VS Code passes SSH_AUTH_SOCK on by itself."
-	}
-	fmt.Fprintln(os.Stderr, where)
-	fmt.Println(text)
+	fmt.Fprintln(os.Stderr, c.where)
+	fmt.Println(c.text(entry))
 	return nil
 }
 
@@ -93,7 +94,10 @@ func givenFlags(set *pflag.FlagSet) (arguments []string) {
 	return arguments
 }
 
-func serversFile(entry serverEntry) string {
+func serversFile(entry serverEntry, agentSocket string) string {
+	if agentSocket != "" {
+		entry.Env = map[string]string{"SSH_AUTH_SOCK": agentSocket}
+	}
 	return toJSON(map[string]any{"mcpServers": map[string]any{"ssh": entry}}, "  ")
 }
 
@@ -106,7 +110,8 @@ func toJSON(value any, indent string) string {
 	return strings.TrimSpace(text.String())
 }
 
-func words(arguments []string) string {
+// shellWords quotes only the arguments that need it, as a person reads the command.
+func shellWords(arguments ...string) string {
 	plain := regexp.MustCompile(`^[\w./=:@-]+$`)
 	quoted := slices.Clone(arguments)
 	for i, word := range quoted {

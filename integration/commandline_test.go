@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -78,5 +80,42 @@ func TestSetupPrintsAWorkingEntry(t *testing.T) {
 	}
 	if entry := setup("codex"); !matches(`^\[mcp_servers.ssh\]\ncommand = "/.*\nargs = \[.*"280s"\]\nenv_vars = \["SSH_AUTH_SOCK"\]\n`, entry) {
 		t.Errorf("codex gets\n%s", entry)
+	}
+}
+
+func TestSetupWritesEachPathWhole(t *testing.T) {
+	t.Parallel()
+	dir := testbed.TempDir(t)
+	for want, config := range map[string]testbed.Config{
+		`"--local-dir","` + dir + `/a, b"`:      {Flags: []string{"--local-dir", "a, b"}},
+		`"--local-dir","/a","--local-dir","/b"`: {Env: []string{"SSHMCP_LOCAL_DIR=/a, /b"}},
+		`"--askpass","` + dir + `/bin/ask"`:     {Flags: []string{"--askpass", "bin/ask"}},
+		`"--askpass","/home/me/ask"`:            {Flags: []string{"--askpass", "~/ask"}, Env: []string{"HOME=/home/me"}},
+		`"--askpass","ssh-askpass"`:             {Flags: []string{"--askpass", "ssh-askpass"}},
+	} {
+		config.Flags, config.Dir = append(config.Flags, "setup", "codex"), dir
+		if entry := runCommand(t, config); !strings.Contains(entry, want) {
+			t.Errorf("the entry lacks %s:\n%s", want, entry)
+		}
+	}
+}
+
+// An unset variable in a script must not lift a limit.
+func TestAnEmptyLimitIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--allow-host", "--read-only-host", "--confirm-host", "--local-dir"} {
+		if said, err := testbed.Command(t, testbed.Config{Flags: []string{flag, ""}}).CombinedOutput(); err == nil || !strings.Contains(string(said), flag+" is empty") {
+			t.Errorf("%s gave %v: %s", flag, err, said)
+		}
+	}
+}
+
+func TestNohupIsHonoured(t *testing.T) {
+	t.Parallel()
+	c := testbed.Launch(t, testbed.Config{Argv: []string{testbed.Need(t, "nohup"), testbed.Binary(t), "--ssh-config", "none", "--audit", "off"}})
+	c.Signal(syscall.SIGHUP)
+	for range 3 {
+		time.Sleep(50 * time.Millisecond)
+		c.Call("ssh_list_hosts", nil).Want("the SSH config names no hosts")
 	}
 }

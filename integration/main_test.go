@@ -3,6 +3,8 @@ package integration
 
 import (
 	"os"
+	"os/signal"
+	"syscall"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -11,6 +13,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// Under nohup, every program that the tests start would ignore a hangup too.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
 		testbed.RemoveBinary()
 		os.Exit(code)
