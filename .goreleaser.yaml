@@ -1,5 +1,8 @@
 version: 2
 
+# Otherwise the binary is named after the Git remote.
+project_name: sshmcp
+
 before:
   hooks:
     - sh -c 'scripts/notices.sh >NOTICES'
