@@ -33,7 +33,7 @@ func newFlags() *flags {
 	set := f.set
 	set.SortFlags = false
 	set.StringVar(&f.sshConfig, "ssh-config", "", "read this `FILE`, as ssh -F")
-	set.DurationVar(&f.maxWait, "max-wait", 55*time.Second, "longest wait of one call")
+	set.DurationVar(&f.maxWait, "max-wait", 55*time.Second, "the longest `DURATION` that one call waits")
 	set.IntVar(&f.maxOutput, "max-output", 8000, "`BYTES` of command output in one reply; a file read gets four times as much")
 	set.BoolVar(&f.dashboard, "dashboard", false, "start the dashboard at once, not at first use")
 	set.StringSliceVar(&f.limits.Allow, "allow-host", nil, "only hosts that match a `GLOB` can be used")

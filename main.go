@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -90,6 +91,8 @@ func run(ctx context.Context, arguments []string) error {
 		return demo.Run(ctx, os.Stdout, term.IsTerminal(int(os.Stdout.Fd())))
 	case words == 2 && command == "check":
 		return check(ctx, f, operand)
+	case command == "check":
+		return errors.New(`check needs one host, as in "sshmcp check web1"`)
 	case words <= 2 && command == "setup":
 		return setup(f, operand)
 	default:
