@@ -100,8 +100,8 @@ func oddBytes(raw []byte) int {
 	return odd
 }
 
-// wholeRunes drops a character at the end whose other bytes are yet to come.
-func wholeRunes(raw []byte) []byte {
+// WholeRunes drops a character at the end whose other bytes are yet to come.
+func WholeRunes(raw []byte) []byte {
 	for back := 1; back < utf8.UTFMax && back <= len(raw); back++ {
 		if rest := raw[len(raw)-back:]; utf8.RuneStart(rest[0]) && !utf8.FullRune(rest) {
 			return raw[:len(raw)-back]

@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -29,7 +30,7 @@ type Excerpt struct {
 func Render(log *Log, from int64, budget int, growing bool) Excerpt {
 	tail := log.ReadLast(from, max(window, budget))
 	if growing {
-		tail.Data = wholeRunes(tail.Data)
+		tail.Data = WholeRunes(tail.Data)
 	}
 	excerpt := Excerpt{Next: tail.End()}
 	if tail.At > from {
@@ -42,7 +43,7 @@ func Render(log *Log, from int64, budget int, growing bool) Excerpt {
 		var headTaken int
 		head := log.Read(from, max(window/8, budget))
 		if head.At == from {
-			excerpt.Start, headTaken = firstLines(wholeRunes(head.Data), budget/4)
+			excerpt.Start, headTaken = firstLines(WholeRunes(head.Data), budget/4)
 		}
 		excerpt.LeftAt = from + int64(headTaken)
 		rest := tail.Data[min(max(0, excerpt.LeftAt-tail.At), int64(len(tail.Data))):]
@@ -60,7 +61,7 @@ func RenderFrom(piece Piece, size int64, budget int) Excerpt {
 	raw := fromRuneStart(piece.Data)
 	from := piece.End() - int64(len(raw))
 	if piece.End() < size {
-		raw = wholeRunes(raw)
+		raw = WholeRunes(raw)
 	}
 	text, taken := firstLines(raw, budget)
 	next := from + int64(taken)
@@ -111,47 +112,45 @@ func cleanWithEnd(line []byte) string {
 }
 
 // firstLines cleans lines from the start of raw until budget is used, and says
-// how many raw bytes they were. A line is cut only if much room would be wasted.
+// how many raw bytes they were.
 func firstLines(raw []byte, budget int) (text string, taken int) {
-	var out strings.Builder
-	for line := range bytes.Lines(raw) {
-		room := budget - out.Len()
-		clean := cleanWithEnd(line)
-		if len(clean) > room {
-			if room > budget/4 {
-				clean, line = fit(room, func(n int) []byte { return wholeRunes(line[:min(n, len(line))]) })
-				out.WriteString(clean)
-				taken += len(line)
-			}
-			break
-		}
-		out.WriteString(clean)
-		taken += len(line)
-	}
-	return out.String(), taken
+	lines, taken := fill(budget, bytes.Lines(raw), func(line []byte, n int) []byte { return WholeRunes(line[:n]) })
+	return strings.Join(lines, ""), taken
 }
 
 // lastLines is firstLines from the other end.
 func lastLines(raw []byte, budget int) (text string, taken int) {
-	var lines []string
-	for room := budget; taken < len(raw); {
-		rest := raw[:len(raw)-taken]
-		line := rest[bytes.LastIndexByte(rest[:len(rest)-1], '\n')+1:]
-		clean := cleanWithEnd(line)
-		if len(clean) > room {
-			if room > budget/4 {
-				clean, line = fit(room, func(n int) []byte { return fromRuneStart(line[max(0, len(line)-n):]) })
-				lines = append(lines, clean)
-				taken += len(line)
+	backward := func(yield func([]byte) bool) {
+		for rest := raw; len(rest) > 0; {
+			start := bytes.LastIndexByte(rest[:len(rest)-1], '\n') + 1
+			if !yield(rest[start:]) {
+				return
 			}
-			break
+			rest = rest[:start]
 		}
-		lines = append(lines, clean)
-		taken += len(line)
-		room -= len(clean)
 	}
+	lines, taken := fill(budget, backward, func(line []byte, n int) []byte { return fromRuneStart(line[len(line)-n:]) })
 	slices.Reverse(lines)
 	return strings.Join(lines, ""), taken
+}
+
+// fill takes lines while their text fits. It shortens the next one to about n
+// bytes with cut, but only if much room would otherwise be wasted.
+func fill(budget int, raw iter.Seq[[]byte], cut func(line []byte, n int) []byte) (lines []string, taken int) {
+	room := budget
+	for line := range raw {
+		text := cleanWithEnd(line)
+		if len(text) <= room {
+			lines, taken, room = append(lines, text), taken+len(line), room-len(text)
+			continue
+		}
+		if room > budget/4 {
+			text, part := fit(room, func(n int) []byte { return cut(line, min(n, len(line))) })
+			lines, taken = append(lines, text), taken+len(part)
+		}
+		break
+	}
+	return lines, taken
 }
 
 // fit finds a part of a line whose text takes at most room bytes. Text can be
