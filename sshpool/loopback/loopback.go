@@ -1,6 +1,6 @@
 // Package loopback is the SSH server that "sshmcp demo" talks to. It listens on
 // loopback, accepts only a key made for this run, and runs commands as the
-// current user in a temporary home.
+// current user in a temporary home. It has no SFTP and forwards no ports.
 package loopback
 
 import (
@@ -10,12 +10,10 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
@@ -147,47 +145,10 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 	// A refusal answers a keepalive, here as in sshd.
 	s.wg.Go(func() { ssh.DiscardRequests(requests) })
 	for open := range channels {
-		switch open.ChannelType() {
-		case "session":
+		if open.ChannelType() == "session" {
 			s.wg.Go(func() { s.session(ctx, open) })
-		case "direct-tcpip":
-			s.wg.Go(func() { s.forward(ctx, open) })
-		default:
+		} else {
 			_ = open.Reject(ssh.UnknownChannelType, "unknown channel type")
 		}
 	}
-}
-
-func (s *Server) forward(ctx context.Context, open ssh.NewChannel) {
-	var to struct {
-		Host string
-		Port uint32
-		From []byte `ssh:"rest"`
-	}
-	if err := ssh.Unmarshal(open.ExtraData(), &to); err != nil {
-		_ = open.Reject(ssh.ConnectionFailed, err.Error())
-		return
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port))))
-	if err != nil {
-		_ = open.Reject(ssh.ConnectionFailed, err.Error())
-		return
-	}
-	defer conn.Close()
-	channel, requests, err := open.Accept()
-	if err != nil {
-		return
-	}
-	s.wg.Go(func() {
-		defer channel.Close()
-		var both sync.WaitGroup
-		both.Go(func() {
-			_, _ = io.Copy(conn, channel)
-			_ = conn.(*net.TCPConn).CloseWrite()
-		})
-		_, _ = io.Copy(channel, conn)
-		_ = channel.CloseWrite()
-		both.Wait()
-	})
-	ssh.DiscardRequests(requests) // until the channel closes
 }

@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -66,38 +65,6 @@ func TestAnotherKeyIsRefused(t *testing.T) {
 	testbed.NewKey(t, "ed25519", filepath.Join(filepath.Dir(s.ConfigFile), "id_ed25519"))
 	if out, _ := client(t, s, "ssh", loopback.Alias, "true").CombinedOutput(); !strings.Contains(string(out), "Permission denied") {
 		t.Errorf("got %q", out)
-	}
-}
-
-func TestSFTPStartsAtHome(t *testing.T) {
-	s := start(t)
-	local := testbed.WriteFile(t, filepath.Join(t.TempDir(), "a"), "content", 0o600)
-	if out, err := client(t, s, "scp", local, loopback.Alias+":b").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	if got := testbed.ReadFile(t, filepath.Join(s.Home, "b")); got != "content" {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestForward(t *testing.T) {
-	s := start(t)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	go func() {
-		if conn, err := listener.Accept(); err == nil {
-			line, _ := bufio.NewReader(conn).ReadString('\n')
-			fmt.Fprint(conn, strings.ToUpper(line))
-			_ = conn.Close()
-		}
-	}()
-	cmd := client(t, s, "ssh", "-W", listener.Addr().String(), loopback.Alias)
-	cmd.Stdin = strings.NewReader("ping\n")
-	if out, err := cmd.Output(); string(out) != "PING\n" {
-		t.Errorf("got %q, %v", out, err)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/creack/pty"
-	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -51,7 +50,7 @@ func (c *session) handle(ctx context.Context, request *ssh.Request) (run func(),
 		Text string
 		Rest []byte `ssh:"rest"`
 	}
-	if c.started || request.Type != "shell" && ssh.Unmarshal(request.Payload, &arg) != nil {
+	if c.started || ssh.Unmarshal(request.Payload, &arg) != nil {
 		return nil, false
 	}
 	switch request.Type {
@@ -63,23 +62,11 @@ func (c *session) handle(ctx context.Context, request *ssh.Request) (run func(),
 		ok = ssh.Unmarshal(arg.Rest, &size) == nil
 		c.size, c.env = &pty.Winsize{Cols: uint16(size.Cols), Rows: uint16(size.Rows)}, append(c.env, "TERM="+arg.Text)
 		return nil, ok
-	case "shell":
-		return c.start(exec.CommandContext(ctx, shell))
 	case "exec":
 		return c.start(exec.CommandContext(ctx, shell, "-c", arg.Text))
-	case "subsystem":
-		server, err := sftp.NewServer(nopCloser{c.channel}, sftp.WithServerWorkingDirectory(c.Home))
-		return func() {
-			_ = server.Serve() // the client has seen any failure
-			c.sendStatus(0)
-		}, err == nil && arg.Text == "sftp"
 	}
 	return nil, false
 }
-
-type nopCloser struct{ io.ReadWriter }
-
-func (nopCloser) Close() error { return nil }
 
 func (c *session) start(cmd *exec.Cmd) (run func(), ok bool) {
 	cmd.Dir, cmd.Env = c.Home, c.env
@@ -131,7 +118,7 @@ func (c *session) reportExit(cmd *exec.Cmd) {
 	_ = cmd.Wait() // the state says all
 	name := signalName(cmd.ProcessState)
 	if name == "" {
-		c.sendStatus(cmd.ProcessState.ExitCode())
+		_, _ = c.channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(cmd.ProcessState.ExitCode())}))
 		return
 	}
 	_, _ = c.channel.SendRequest("exit-signal", false, ssh.Marshal(struct {
@@ -139,10 +126,6 @@ func (c *session) reportExit(cmd *exec.Cmd) {
 		CoreDumped        bool
 		Message, Language string
 	}{Name: name}))
-}
-
-func (c *session) sendStatus(code int) {
-	_, _ = c.channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(code)}))
 }
 
 func closeAll(closers ...io.Closer) {
