@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -32,12 +33,13 @@ func keyOf(job *sshpool.Job) key {
 
 // An entry is a line of the sidebar, with the history behind it.
 type entry struct {
-	key     key
-	host    *hosts.Host
-	feed    *history.Feed
-	removed chan struct{}
-	used    time.Time
-	ended   int // a count of jobs
+	key   key
+	host  *hosts.Host
+	feed  *history.Feed
+	alive context.Context // ends when the entry is removed
+	end   context.CancelFunc
+	used  time.Time
+	ended int // a count of jobs
 }
 
 // entries turns the pool's events into history.
@@ -101,7 +103,8 @@ func (es *entries) open(k key, host *hosts.Host) *entry {
 		if len(es.byKey) == maxEntries {
 			es.drop(slices.MinFunc(slices.Collect(maps.Values(es.byKey)), func(a, b *entry) int { return a.used.Compare(b.used) }))
 		}
-		e = &entry{key: k, feed: es.history.NewFeed(), removed: make(chan struct{})}
+		e = &entry{key: k, feed: es.history.NewFeed()}
+		e.alive, e.end = context.WithCancel(context.Background())
 		es.byKey[k] = e
 	}
 	e.host, e.used = host, time.Now()
@@ -149,7 +152,7 @@ func (es *entries) remove(k key) {
 func (es *entries) drop(e *entry) {
 	delete(es.byKey, e.key)
 	e.feed.Close()
-	close(e.removed)
+	e.end()
 }
 
 // changed returns a channel that is closed when a list or a state next changes.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -81,13 +80,10 @@ func sendOutput(ctx context.Context, conn *websocket.Conn, e *entry, offset int6
 		if err := send(ctx, conn, message); err != nil {
 			return err
 		}
-		sleep(ctx, rest)
-		select {
-		case <-batch.More:
-		case <-e.removed:
+		if err := await(ctx, rest, batch.More, e.alive.Done()); err != nil {
+			return err
+		} else if e.alive.Err() != nil {
 			return hangUp(conn, websocket.StatusNormalClosure, "removed")
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
 }
@@ -102,23 +98,19 @@ func (s *Server) watchJobs(ctx context.Context, e *entry) error {
 	}()
 	for {
 		changed := s.entries.changed()
-		jobs := slices.DeleteFunc(s.unfinishedJobs(), func(job *sshpool.Job) bool { return keyOf(job) != e.key })
-		before := watched
-		watched = make(map[*sshpool.Job]func(), len(jobs))
-		for _, job := range jobs {
-			if watched[job] = before[job]; watched[job] == nil {
+		for _, job := range s.unfinishedJobs() {
+			if keyOf(job) == e.key && watched[job] == nil {
 				watched[job] = job.Watch()
 			}
-			delete(before, job)
 		}
-		for _, stop := range before {
-			stop()
+		for job, stop := range watched {
+			if job.Status().Final() {
+				stop()
+				delete(watched, job)
+			}
 		}
-		sleep(ctx, stateInterval)
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := await(ctx, stateInterval, changed, nil); err != nil {
+			return err
 		}
 	}
 }

@@ -78,9 +78,16 @@ func hangUp(conn *websocket.Conn, code websocket.StatusCode, reason string) erro
 	return websocket.CloseError{Code: code, Reason: reason}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
+// await rests, and then waits for either of two events, of which one may be nil.
+func await(ctx context.Context, rest time.Duration, event, other <-chan struct{}) error {
 	select {
-	case <-time.After(d):
+	case <-time.After(rest):
 	case <-ctx.Done():
 	}
+	select {
+	case <-event:
+	case <-other:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }

@@ -73,12 +73,8 @@ func (s *Server) sendState(ctx context.Context, conn *websocket.Conn) error {
 			}
 			sent = state
 		}
-		sleep(ctx, stateInterval)
-		select {
-		case <-changed:
-		case <-asked:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := await(ctx, stateInterval, changed, asked); err != nil {
+			return err
 		}
 	}
 }

@@ -34,10 +34,10 @@ func brief(title string) string {
 func outcome(status sshpool.Status) string {
 	switch {
 	case len(status.Survivors) > 0:
-		return "not stopped, for these live on: " + strings.Join(status.Survivors, ", ")
+		return "not stopped: " + sshpool.Survived(status.Survivors)
 	case status.ByPerson:
 		return status.String() + " from the dashboard"
-	case status.Err != nil && status.State != sshpool.Cancelled:
+	case status.Err != nil:
 		return status.String() + ": " + status.Err.Error()
 	}
 	return status.String()
