@@ -132,7 +132,7 @@ func TestDashboardBadMessageClosesOnlyItsSocket(t *testing.T) {
 
 func TestDashboardLimitsViewers(t *testing.T) {
 	t.Parallel()
-	c := testbed.Connect(t)
+	c, checkMemory := launchCapped(t)
 	own := dashboardOf(t, c)
 	var last viewer
 	for range 500 {
@@ -142,6 +142,7 @@ func TestDashboardLimitsViewers(t *testing.T) {
 		t.Errorf("the refusal says %q", body)
 	}
 	own.want(200, "GET /api/status", "")
+	checkMemory()
 	_ = last.CloseNow()
 	testbed.Eventually(t, "a closed viewer's place is free", func() bool {
 		_, err := own.tryView("/ws/dashboard")

@@ -55,7 +55,15 @@ func (s *shellSide) header(p string, e entry) *tar.Header {
 	return h
 }
 
-// send stages small files from src on the host, and returns those that arrived.
+// copyArchive stages small files, and returns those that arrived. One side is a shell.
+func copyArchive(ctx context.Context, src, dst side, items []*item) ([]*item, error) {
+	if host, ok := dst.(*shellSide); ok {
+		return host.send(ctx, src, items)
+	}
+	return src.(*shellSide).fetch(ctx, dst.(*diskSide), items)
+}
+
+// send packs the files of src for the host.
 func (s *shellSide) send(ctx context.Context, src side, items []*item) (sent []*item, err error) {
 	sizeHint := 0
 	for _, it := range items {
@@ -90,21 +98,16 @@ func (s *shellSide) send(ctx context.Context, src side, items []*item) (sent []*
 	return sent, nil
 }
 
-// fetch stages small files from the host on dst, and returns those that arrived.
+// fetch has the host pack its files for dst.
 func (s *shellSide) fetch(ctx context.Context, dst *diskSide, items []*item) (fetched []*item, err error) {
-	paths := make([]string, len(items))
-	for i, it := range items {
-		paths[i] = it.from
-	}
-	dir, names := relative(paths)
+	dir, names := relative(sources(items))
 	wanted := make(map[string]*item, len(items))
 	for i, it := range items {
-		wanted[names[i].(string)] = it
+		wanted[names[i]] = it
 	}
-	var malformed error
-	err = ask(ctx, s.remote, request{script: call("within", dir) + call(" tar -cf -", names...), receive: func(r io.Reader) error {
-		fetched, malformed = extract(r, wanted, dst.put)
-		return malformed
+	err = ask(ctx, s.remote, request{script: call("within", dir) + call(" tar -cf -", names), receive: func(r io.Reader) (err error) {
+		fetched, err = extract(r, wanted, dst.put)
+		return err
 	}})
 	if err != nil {
 		// A tar that cannot read a file pads it with zeros, so nothing of it can be trusted.

@@ -5,15 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"sync/atomic"
-	"time"
-
-	"github.com/sshmcp/sshmcp/sshpool/files/guard"
-	"github.com/sshmcp/sshmcp/sshpool/files/ignore"
-	"github.com/sshmcp/sshmcp/sshpool/files/links"
 )
 
 // An attempt is one pass over a transfer: list both sides, plan, and copy. After
@@ -25,7 +19,7 @@ type attempt struct {
 
 	done       atomic.Int64
 	total      int64
-	failedDirs map[string]error
+	failedDirs map[string]bool
 }
 
 func (a *attempt) run(ctx context.Context, remote side) error {
@@ -52,83 +46,6 @@ func (a *attempt) run(ctx context.Context, remote side) error {
 	return nil
 }
 
-// compare reads both trees and makes the plan.
-func (a *attempt) compare(ctx context.Context, from, to string) error {
-	patterns := a.Exclude
-	if a.Gitignore {
-		patterns = append(slices.Clone(patterns), ".git")
-	}
-	rules, err := ignore.New(patterns)
-	if err != nil {
-		return err
-	}
-	p := &plan{delete: a.Delete, report: a.report}
-	srcWalk, dstWalk := &walk{side: a.src, rules: rules, ignoreFiles: a.Gitignore}, &walk{side: a.dst, rules: rules}
-	if a.Upload {
-		srcWalk.guard = func(p string) error { return a.Guard.Check(p, guard.Read) }
-	} else {
-		dstWalk.guard, p.guard = func(p string) error { return a.Guard.Check(p, guard.Write) }, a.Guard.Check
-	}
-
-	ahead := &prefetch{except: rules.Likely()}
-	if a.Gitignore {
-		ahead = nil
-	}
-	var src, dst *node
-	if p.src, src, err = srcWalk.start(ctx, from, "", ahead); err != nil {
-		return err
-	}
-	inside := ""
-	switch {
-	case src == nil:
-		return failure(p.src.path, errNotExist)
-	case src.mode.IsRegular():
-		inside, ahead = path.Base(from), nil
-		if err := checkName(inside); err != nil {
-			return failure(from, errNotDir)
-		}
-	case a.Delete:
-		ahead = &prefetch{except: rules.Likely()}
-	default:
-		ahead, dstWalk.guide = &prefetch{only: src.directories(".", nil)}, src
-	}
-	if a.Delete && src.mode.IsDir() {
-		dstWalk.refuse = a.refuseDelete
-	} else if !src.mode.IsDir() {
-		dstWalk.guide = src
-	}
-	if p.dst, dst, err = dstWalk.start(ctx, to, inside, ahead); err != nil {
-		return err
-	}
-	a.plan, a.report.Destination = p, p.dst.path
-
-	if dst != nil && dst.mode.IsRegular() && !a.followsAnother {
-		dst.mtime = time.Time{} // a single file is copied whatever is there
-	}
-	p.build(".", src, dst, 0)
-	if p.incomplete && a.Delete {
-		*a.report = Report{DryRun: a.DryRun, Destination: p.dst.path, Files: a.report.Files, Bytes: a.report.Bytes}
-		a.report.note = "nothing is deleted, because part of the source could not be listed\n"
-		a.plan = &plan{src: p.src, dst: p.dst, guard: p.guard, report: a.report}
-		a.plan.build(".", src, dst, 0)
-	}
-	for _, it := range a.plan.items {
-		it.unsized = !a.Upload && it.mode.IsRegular() &&
-			(it.size == 0 && src.mode.IsRegular() || it.size <= 64<<10 && (links.Within(it.from, "/proc") || links.Within(it.from, "/sys")))
-	}
-	return nil
-}
-
-// refuseDelete keeps delete away from the root, from homes and from what holds them.
-func (a *attempt) refuseDelete(at place) error {
-	p := at.path
-	if p == "/" || p == "/root" || slices.Contains([]string{"/home", "/Users"}, p) || slices.Contains([]string{"/home", "/Users"}, path.Dir(p)) ||
-		a.Upload && links.Within(at.home, p) || !a.Upload && a.Guard.HoldsHome(p) {
-		return errors.New("delete is refused on /, a home directory and anything above one; name a directory inside it")
-	}
-	return nil
-}
-
 func (a *attempt) carryOut(ctx context.Context) error {
 	p := a.plan
 	for _, it := range p.items {
@@ -138,18 +55,8 @@ func (a *attempt) carryOut(ctx context.Context) error {
 	}
 	a.Progress(0, a.total)
 	// Deleting comes first: where case does not count, a later "rm Foo" would take the new "foo".
-	if len(p.deletions) > 0 {
-		if err := a.dst.apply(ctx, slices.Concat(p.before, p.deletions)); err != nil {
-			return err
-		}
-		p.before = nil
-	}
-	for _, o := range p.deletions {
-		if o.err != nil {
-			a.report.fail(o.path, fmt.Errorf("not deleted: %w", o.err))
-		} else {
-			a.report.removed(o)
-		}
+	if err := a.delete(ctx); err != nil {
+		return err
 	}
 	if p.dst.entry == nil {
 		p.before = []*op{{kind: opParents, path: path.Dir(p.dst.path)}}
@@ -158,7 +65,7 @@ func (a *attempt) carryOut(ctx context.Context) error {
 		return err
 	}
 
-	a.failedDirs = map[string]error{}
+	a.failedDirs = map[string]bool{}
 	var crowded []*item
 	for rest := p.items; ; {
 		n := nextRound(rest)
@@ -181,8 +88,27 @@ func (a *attempt) carryOut(ctx context.Context) error {
 		return err
 	}
 	for _, adj := range p.after {
-		if adj.err != nil && !adj.optional && a.failedDirs[adj.path] == nil {
+		if adj.err != nil && !adj.optional && !a.failedDirs[adj.path] {
 			a.report.fail(adj.path, fmt.Errorf("its mode was not set: %w", adj.err))
+		}
+	}
+	return nil
+}
+
+func (a *attempt) delete(ctx context.Context) error {
+	p := a.plan
+	if len(p.deletions) == 0 {
+		return nil
+	}
+	if err := a.dst.apply(ctx, slices.Concat(p.before, p.deletions)); err != nil {
+		return err
+	}
+	p.before = nil
+	for _, o := range p.deletions {
+		if o.err != nil {
+			a.report.fail(o.path, fmt.Errorf("not deleted: %w", o.err))
+		} else {
+			a.report.removed(o)
 		}
 	}
 	return nil
@@ -212,19 +138,15 @@ func (a *attempt) squeezeIn(ctx context.Context, items []*item) error {
 
 // runRound copies the items, and returns those that failed for a cause of their own.
 func (a *attempt) runRound(ctx context.Context, items []*item, last bool) (failed []*item, err error) {
-	items = slices.DeleteFunc(slices.Clone(items), func(it *item) bool {
-		if a.failedDirs[path.Dir(it.to)] != nil && it.mode.Type() == fs.ModeDir {
-			a.failedDirs[it.to] = errOrphan
-		}
-		return a.failedDirs[path.Dir(it.to)] != nil
-	})
+	orphan(items, a.failedDirs)
+	items = slices.DeleteFunc(slices.Clone(items), func(it *item) bool { return errors.Is(it.err, errOrphan) })
 	r, err := a.roundFor(ctx, items)
 	if err != nil {
 		return nil, err
 	}
 	var adjustments []*op
-	for _, adj := range a.plan.after {
-		if last {
+	if last {
+		for _, adj := range a.plan.after {
 			adjustments = append(adjustments, &adj.op)
 		}
 	}

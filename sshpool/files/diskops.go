@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -13,37 +14,37 @@ import (
 )
 
 func (d *diskSide) apply(ctx context.Context, ops []*op) error {
-	for len(ops) > 0 {
-		// Operations of one kind at one depth cannot depend on each other.
-		n := 1
-		for n < len(ops) && ops[n].kind == ops[0].kind {
-			n++
+	for _, wave := range waves(ops) {
+		err := inParallel(ctx, d.width, len(wave), func(ctx context.Context, i int) error {
+			o := wave[i]
+			o.err = d.explain(o.path, d.do(ctx, o))
+			return onlyLinkError(o.err)
+		})
+		if err != nil {
+			return err
 		}
-		byDepth := map[int][]*op{}
-		var depths []int
-		for _, o := range ops[:n] {
-			depth := strings.Count(o.path, "/")
-			byDepth[depth], depths = append(byDepth[depth], o), append(depths, depth)
-		}
-		slices.Sort(depths)
-		if ops[0].kind == opAdjust {
-			slices.Reverse(depths)
-		}
-		for _, depth := range slices.Compact(depths) {
-			level := byDepth[depth]
-			if err := d.inParallel(ctx, len(level), func(i int) error {
-				o := level[i]
-				if o.err = d.explain(o.path, d.do(ctx, o)); isLinkError(o.err) {
-					return o.err
-				}
-				return nil
-			}); err != nil {
-				return err
-			}
-		}
-		ops = ops[n:]
 	}
 	return nil
+}
+
+// waves groups the operations that cannot depend on each other: those of one
+// kind at one depth. Parents come first, but are adjusted last.
+func waves(ops []*op) (all [][]*op) {
+	for len(ops) > 0 {
+		kind, byDepth := ops[0].kind, map[int][]*op{}
+		for ; len(ops) > 0 && ops[0].kind == kind; ops = ops[1:] {
+			depth := strings.Count(ops[0].path, "/")
+			byDepth[depth] = append(byDepth[depth], ops[0])
+		}
+		depths := slices.Sorted(maps.Keys(byDepth))
+		if kind == opAdjust {
+			slices.Reverse(depths)
+		}
+		for _, depth := range depths {
+			all = append(all, byDepth[depth])
+		}
+	}
+	return all
 }
 
 func (d *diskSide) do(ctx context.Context, o *op) error {
@@ -57,17 +58,7 @@ func (d *diskSide) do(ctx context.Context, o *op) error {
 	case opLink:
 		return d.Symlink(o.entry.link, o.path)
 	case opSeal:
-		info, err := d.Lstat(o.path)
-		if err == nil && info.Size() != o.entry.size {
-			err = errors.New("the copy has the wrong number of bytes")
-		}
-		if err == nil {
-			err = d.adjust(o.path, o.entry)
-		}
-		if err != nil {
-			_ = d.Remove(o.path)
-		}
-		return err
+		return d.seal(o.path, o.entry)
 	case opReplace, opPublish:
 		staged, err := d.Lstat(o.path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -82,6 +73,20 @@ func (d *diskSide) do(ctx context.Context, o *op) error {
 		return d.Rename(o.path, path.Join(path.Dir(path.Dir(o.path)), path.Base(o.path)))
 	}
 	return d.adjust(o.path, o.entry)
+}
+
+func (d *diskSide) seal(p string, e entry) error {
+	info, err := d.Lstat(p)
+	if err == nil && info.Size() != e.size {
+		err = errors.New("the copy has the wrong number of bytes")
+	}
+	if err == nil {
+		err = d.adjust(p, e)
+	}
+	if err != nil {
+		_ = d.Remove(p)
+	}
+	return err
 }
 
 func (d *diskSide) adjust(p string, e entry) error {
@@ -149,7 +154,7 @@ func (d *diskSide) replace(staged, p string, e entry) error {
 	if e.size > old.Size() {
 		err = overwrite(old.Size())
 	} else {
-		err = d.with(p, os.O_WRONLY, 0, func(file) error { return nil })
+		err = d.checkWritable(p)
 	}
 	if err != nil {
 		return err

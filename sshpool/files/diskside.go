@@ -2,14 +2,12 @@ package files
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // A disk is a file system that takes one call at a time: the local one, or SFTP.
@@ -46,38 +44,12 @@ type diskSide struct {
 	width int
 }
 
-func entryOf(info fs.FileInfo) entry {
-	owner, _ := identity(info)
-	return entry{name: info.Name(), mode: info.Mode(), size: info.Size(), mtime: info.ModTime(), owner: owner}
-}
-
 func (d *diskSide) locate(_ context.Context, p, inside string, _ *prefetch) (place, error) {
 	at, err := d.find(p)
 	if err == nil && inside != "" && at.entry != nil && at.entry.mode.IsDir() {
 		at, err = d.find(path.Join(at.path, inside))
 	}
 	return at, d.explain(p, err)
-}
-
-// inParallel calls do for 0 to n-1, until one call fails.
-func (d *diskSide) inParallel(ctx context.Context, n int, do func(i int) error) error {
-	group, live := errgroup.WithContext(ctx)
-	var next atomic.Int64
-	for range min(n, d.width) {
-		group.Go(func() error {
-			for live.Err() == nil {
-				i := int(next.Add(1)) - 1
-				if i >= n {
-					return nil
-				}
-				if err := do(i); err != nil {
-					return err
-				}
-			}
-			return linkError{live.Err()}
-		})
-	}
-	return group.Wait()
 }
 
 func (d *diskSide) readDir(ctx context.Context, dir string, _ *prefetch) ([]entry, error) {
@@ -92,7 +64,7 @@ func (d *diskSide) readDir(ctx context.Context, dir string, _ *prefetch) ([]entr
 			symlinks = append(symlinks, &entries[i])
 		}
 	}
-	return entries, d.inParallel(ctx, len(symlinks), func(i int) (err error) {
+	return entries, inParallel(ctx, d.width, len(symlinks), func(_ context.Context, i int) (err error) {
 		symlinks[i].link, err = d.Readlink(path.Join(dir, symlinks[i].name))
 		return d.explain(dir, err)
 	})
@@ -100,14 +72,12 @@ func (d *diskSide) readDir(ctx context.Context, dir string, _ *prefetch) ([]entr
 
 func (d *diskSide) stat(ctx context.Context, paths []string) (map[string]entry, error) {
 	infos := make([]fs.FileInfo, len(paths))
-	err := d.inParallel(ctx, len(paths), func(i int) error {
+	err := inParallel(ctx, d.width, len(paths), func(_ context.Context, i int) error {
 		info, err := d.Lstat(paths[i])
 		if err == nil {
 			infos[i] = info
-		} else if err = d.explain(paths[i], err); isLinkError(err) {
-			return err
 		}
-		return nil
+		return onlyLinkError(d.explain(paths[i], err))
 	})
 	found := make(map[string]entry, len(paths))
 	for i, info := range infos {
@@ -136,6 +106,10 @@ func (d *diskSide) with(p string, flag int, offset int64, use func(file) error) 
 	return d.explain(p, err)
 }
 
+func (d *diskSide) checkWritable(p string) error {
+	return d.with(p, os.O_WRONLY, 0, func(file) error { return nil })
+}
+
 func (d *diskSide) read(_ context.Context, p string, at span, use func(io.Reader) error) error {
 	return d.with(p, os.O_RDONLY, at.offset, func(f file) error { return use(f) })
 }
@@ -156,4 +130,14 @@ func (d *diskSide) put(it *item, r io.Reader) error {
 		return err
 	}
 	return d.Chtimes(it.staged, it.mtime, it.mtime)
+}
+
+// drain stages a file whose size only reading it can tell.
+func (d *diskSide) drain(it *item, r io.Reader) error {
+	return d.with(it.staged, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0, func(f file) (err error) {
+		if it.size, err = io.Copy(f, io.LimitReader(r, maxUnsized+1)); it.size > maxUnsized {
+			return fmt.Errorf("its source states no size, and gave over %d MiB", maxUnsized>>20)
+		}
+		return err
+	})
 }

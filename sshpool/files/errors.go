@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/sshmcp/sshmcp/sshpool"
 )
 
 var (
@@ -19,7 +18,7 @@ var (
 	errSpecial   = errors.New("it is not a regular file, but a device, a pipe or a socket")
 	errChanged   = errors.New("it changed while it was read; try again, or copy it aside first")
 	errOvertaken = errors.New("it was changed by something else during the edit, and is left as that made it; read it again")
-	errUnfit     = errors.New("the host lacks find, xargs, stat, dd or head -c")
+	errUnfit     = errors.New("the host lacks find, xargs, stat, dd, head -c or md5sum")
 )
 
 // A linkError is a failure of the way to the host, rather than of one file.
@@ -30,6 +29,14 @@ func (e linkError) Unwrap() error { return e.error }
 func isLinkError(err error) bool {
 	_, ok := errors.AsType[linkError](err)
 	return ok
+}
+
+// onlyLinkError drops an error that concerns one path, which the caller has recorded.
+func onlyLinkError(err error) error {
+	if isLinkError(err) {
+		return err
+	}
+	return nil
 }
 
 // complaint finds the cause in what a host's tools printed.
@@ -68,10 +75,4 @@ func failure(p string, err error) error {
 	return fmt.Errorf("%s: %w", display(p), err)
 }
 
-// display keeps a name from passing for further lines of a reply.
-func display(name string) string {
-	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return strconv.Quote(name)
-	}
-	return name
-}
+func needsSFTP(err error) bool { return errors.Is(err, sshpool.ErrNoShell) || errors.Is(err, errUnfit) }

@@ -9,36 +9,27 @@ absolute() {
 	esac
 }
 
-# checksum reads standard input. Not every BusyBox has cksum.
-checksum() {
-	for tool in cksum md5sum sha256sum; do
-		command -v $tool >/dev/null && exec $tool
-	done
-	unfit
-}
-
-# peek PATH BYTES SUM prints a line with the checksum if SUM asks for one, the
-# record of PATH, and then a file's first BYTES or a directory's records.
+# peek PATH BYTES WHOLE ROOM prints the record of PATH, and then a file's first BYTES
+# or a directory's records, in ROOM. With WHOLE, a file of BYTES or more is not read.
 peek() {
 	absolute "$1"
-	probe
 	# If ls finds what stat does not, the fault is that stat's.
-	about=$(stat -L "$flag" "${record%\%*}.//" "$f" 2>/dev/null) || { ls -dL "$f" >/dev/null && unfit; } || exit 1
-	sum='' size=${about#* }
-	if [ -n "$3" ] && [ -f "$f" ]; then
-		[ "${size%% *}" -lt "$2" ] || set -- "$1" 1 # too large to edit, as its record shows
-		# A change between the two readings makes the sum stale, which is safe.
-		sum=$(head -c "$2" "$f" | checksum) || exit
-	fi
-	printf '%s\n' "$sum" "$about"
+	with_stat look 2>/dev/null || { ls -dL "$f" >/dev/null && unfit; } || exit 1
+	printf '%s\n' "$about"
+	size=${about#* }
 	if [ -d "$f" ]; then
 		{ [ -r "$f" ] && cd "$f" 2>/dev/null; } || die 'Permission denied'
 		find . ! -name . -prune -exec stat "$flag" "$record" {} + 2>/dev/null | head -c "$4"
-	elif [ -f "$f" ]; then
+	elif [ -f "$f" ] && { [ -z "$3" ] || [ "${size%% *}" -lt "$2" ]; }; then
 		# The head of OpenBSD has no -c.
 		head -c "$2" "$f" || { head -c 1 /dev/null 2>/dev/null || unfit; exit 1; }
 	fi
 }
+
+look() { about=$(stat -L "$flag" "${record%\%*}.//" "$f"); }
+
+# with_stat COMMAND... is spared the process of a probe where the usual format works.
+with_stat() { "$@" 2>/dev/null || { probe && "$@"; }; }
 
 # ending PATH BYTES
 ending() { absolute "$1" && tail -c "$2" "$f"; }
@@ -70,11 +61,18 @@ excerpt() {
 	tail -n "$from" "$f" | sift grep -an "$dialect" -e "$5" | cut -b 1-4000 | head -c "$3"
 }
 
-# save PATH BYTES MODE SUM STAGE replaces PATH by standard input, provided that
-# it still has the checksum SUM, if one is given.
+# has_sum FILE MD5 notices a change by accident. BusyBox often lacks the other sums.
+has_sum() {
+	for tool in md5sum md5 unfit; do command -v $tool >/dev/null && break; done
+	sum=$($tool <"$1") || exit
+	[ "${sum%% *}" = "$2" ]
+}
+
+# save PATH BYTES MODE MD5 STAGE replaces PATH by standard input, provided that
+# it still has that MD5, if one is given.
 save() {
+	command -v stat >/dev/null || unfit
 	absolute "$1"
-	probe
 	resolve "$f"
 	[ ! -d "$p" ] || die 'Is a directory'
 	stage=${p%/*}/$5
@@ -88,11 +86,13 @@ save() {
 	trap 'rm -rf "$stage"' EXIT
 	trap 'exit 1' HUP INT TERM PIPE
 	mkdir -m 700 "$stage" && cat >"$stage/new" || exit 1
-	has_size "$stage/new" "$2"
-	[ -z "$4" ] || [ "$(checksum <"$p")" = "$4" ] || exit 96
+	[ -z "$4" ] || { [ -e "$p" ] && has_sum "$p" "$4"; } || exit 96
 	if [ -e "$p" ]; then
+		with_stat inspect "$stage/new" "$p" || exit 1
+		[ "$new_size" -eq "$2" ] || wrong_size
 		replace "$stage/new" "$p" "$3"
 	else
+		has_size "$stage/new" "$2"
 		{ [ -z "$3" ] || chmod "$3" "$stage/new"; } && mv -f "$stage/new" "$p" && echo created
 	fi
 }

@@ -11,14 +11,7 @@ package files
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"path"
-	"regexp"
-	"strings"
 	"sync"
-
-	"github.com/sshmcp/sshmcp/sshpool"
 )
 
 // Files makes calls on the same file take turns, and remembers interrupted
@@ -56,21 +49,22 @@ func (f *Files) take(ctx context.Context, key turnKey) (t *turn, waited bool, er
 	case t.held <- struct{}{}:
 		return t, waited, nil
 	case <-ctx.Done():
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		t.users--
+		f.leave(key)
 		return nil, false, ctx.Err()
 	}
 }
 
-func (f *Files) release(key turnKey) {
+func (f *Files) release(key turnKey) { <-f.leave(key).held }
+
+// leave forgets a turn that has no more users, and nothing to resume.
+func (f *Files) leave(key turnKey) *turn {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := f.turns[key]
 	if t.users--; t.users == 0 && t.round == nil {
 		delete(f.turns, key)
 	}
-	<-t.held
+	return t
 }
 
 // Close removes what interrupted downloads had kept for a retry.
@@ -83,30 +77,3 @@ func (f *Files) Close() {
 		}
 	}
 }
-
-// remotePath returns p as an absolute path, or as one relative to the home.
-func remotePath(target sshpool.Target, p string) (string, error) {
-	switch err := checkPath(p); {
-	case err != nil:
-		return "", err
-	case p == "~" || strings.HasPrefix(p, "~/"):
-		return strings.TrimLeft(p[1:], "/"), nil
-	case path.IsAbs(p) || target.Dir() == "":
-		return p, nil
-	}
-	return target.Dir() + "/" + p, nil
-}
-
-var usersHome = regexp.MustCompile(`^~[\pL_][\pL\d_.@-]*(/|$)`)
-
-func checkPath(p string) error {
-	if p == "" || strings.Contains(p, "\x00") || len(p) > maxPath {
-		return fmt.Errorf("%.80q is not a path: it must have 1 to %d bytes, and no NUL", p, maxPath)
-	}
-	if usersHome.MatchString(p) {
-		return fmt.Errorf("%s: ~user is not expanded; give the absolute path, or start with ./ if the name really has a tilde", display(p))
-	}
-	return nil
-}
-
-func needsSFTP(err error) bool { return errors.Is(err, sshpool.ErrNoShell) || errors.Is(err, errUnfit) }

@@ -3,7 +3,6 @@ package files
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,8 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pkg/sftp"
-
 	"github.com/sshmcp/sshmcp/sshpool/files/links"
 )
 
@@ -24,25 +21,6 @@ import (
 type localDisk struct {
 	root *os.Root
 	base string
-}
-
-// localPath makes a tool's argument absolute, and leaves ".." for the links to decide.
-func localPath(p string) (string, error) {
-	if err := checkPath(p); err != nil {
-		return "", err
-	}
-	p = filepath.ToSlash(p)
-	dir, err := os.Getwd()
-	switch {
-	case p == "~" || strings.HasPrefix(p, "~/"):
-		dir, err = os.UserHomeDir()
-		p = p[1:]
-	case filepath.IsAbs(p):
-		return p, nil
-	case dir == "/":
-		return "", fmt.Errorf("%s: sshmcp was started in /, so give an absolute local path", display(p))
-	}
-	return filepath.ToSlash(dir) + "/" + p, err
 }
 
 func (l *localDisk) find(p string) (place, error) {
@@ -159,12 +137,4 @@ func (l *localDisk) Chown(p string, uid, gid int) error     { return l.root.Chow
 
 func (l *localDisk) Chtimes(p string, atime, mtime time.Time) error {
 	return l.root.Chtimes(l.target(p), atime, mtime)
-}
-
-// identity returns a file's owner and how many names it has, where that is known.
-func identity(info fs.FileInfo) (owner, uint64) {
-	if stat, ok := info.Sys().(*sftp.FileStat); ok {
-		return owner{int(stat.UID), int(stat.GID)}, 1
-	}
-	return localIdentity(info)
 }

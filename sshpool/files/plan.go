@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"runtime"
 	"strings"
 	"time"
 
@@ -28,6 +27,14 @@ type item struct {
 	err    error
 }
 
+func sources(items []*item) []string {
+	paths := make([]string, len(items))
+	for i, it := range items {
+		paths[i] = it.from
+	}
+	return paths
+}
+
 // An adjustment gives a directory its mode and time, once nothing more changes in it.
 type adjustment struct {
 	op
@@ -41,11 +48,10 @@ type plan struct {
 	guard    func(p string, access guard.Access) error // nil if the destination is the host
 	report   *Report
 
-	before     []*op // on directories that exist
-	deletions  []*op
-	items      []*item
-	after      []*adjustment
-	incomplete bool // part of the source could not be listed
+	before    []*op // on directories that exist
+	deletions []*op
+	items     []*item
+	after     []*adjustment
 }
 
 // build plans the copy of src, at name below the roots, onto dst, which may be
@@ -63,7 +69,7 @@ func (p *plan) build(name string, src, dst *node, inherited fs.FileMode) (change
 	}
 	if dst != nil && dst.mode.IsDir() != src.mode.IsDir() {
 		if !p.delete || name == "." || !p.remove(it.to, dst) {
-			p.report.fail(it.to, map[bool]error{true: errIsDir, false: errNotDir}[dst.mode.IsDir()])
+			p.report.fail(it.to, inTheWay(dst))
 			return false
 		}
 		dst = nil
@@ -83,22 +89,28 @@ func (p *plan) build(name string, src, dst *node, inherited fs.FileMode) (change
 	return true
 }
 
+func inTheWay(n *node) error {
+	if n.mode.IsDir() {
+		return errIsDir
+	}
+	return errNotDir
+}
+
 // admits reports whether the entry can be copied at all, and records why not.
 func (p *plan) admits(it *item, src, dst *node) bool {
-	refused := src.guarded
-	if p.guard != nil {
-		refused = p.guard(it.to, map[bool]guard.Access{true: guard.Link, false: guard.Write}[src.mode.Type() == fs.ModeSymlink])
+	local, refused := it.from, src.guarded
+	if p.guard != nil && src.mode.Type() == fs.ModeSymlink {
+		local, refused = it.to, p.guard(it.to, guard.Link)
+	} else if p.guard != nil {
+		local, refused = it.to, p.guard(it.to, guard.Write)
 	}
 	switch {
 	case src.excluded || strings.HasPrefix(src.name, stagePrefix) && it.to != p.dst.path:
-	case refused != nil && p.guard != nil:
-		p.report.skip(it.to, refused)
 	case refused != nil:
-		p.report.skip(it.from, refused)
+		p.report.skip(local, refused)
 	case special(src.mode):
 		p.report.skip(it.from, errSpecial)
 	case src.unlisted != nil:
-		p.incomplete = true
 		p.report.fail(it.from, src.unlisted)
 	case dst == nil:
 		return true
@@ -113,8 +125,6 @@ func (p *plan) admits(it *item, src, dst *node) bool {
 	}
 	return false
 }
-
-func special(mode fs.FileMode) bool { return mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 }
 
 func (p *plan) directory(name string, it *item, src, dst *node, inherited fs.FileMode) {
 	switch {
@@ -180,51 +190,4 @@ func (p *plan) remove(to string, n *node) (whole bool) {
 		p.deletions = append(p.deletions[:first], &op{kind: opRemove, path: to, entry: entry{mode: n.mode, size: count}})
 	}
 	return whole
-}
-
-func (p *plan) same(a, b entry) bool {
-	if a.mode.Type() == fs.ModeSymlink {
-		return b.mode.Type() == fs.ModeSymlink && a.link == b.link
-	}
-	return a.size == b.size && sameMode(a.mode, b.mode) && p.sameTime(a.mtime, b.mtime)
-}
-
-func sameMode(a, b fs.FileMode) bool {
-	return a == b || runtime.GOOS == "windows" && a.Type() == b.Type()
-}
-
-// grain is the smallest difference of times that both sides can keep.
-func (p *plan) grain() time.Duration {
-	if p.src.coarse || p.dst.coarse {
-		return time.Second
-	}
-	return time.Microsecond
-}
-
-func (p *plan) sameTime(a, b time.Time) bool {
-	return a.Truncate(p.grain()).Equal(b.Truncate(p.grain()))
-}
-
-// settling returns how long to wait before reading the source, so that any
-// later edit gets a time that the next comparison can tell from the listed one.
-func (p *plan) settling(localSource bool) (wait time.Duration) {
-	// Kernels stamp files from a clock that ticks at least this often.
-	const tick = 10 * time.Millisecond
-	// The host's clock is not known, only assumed to be this close to ours.
-	const skew = 15 * time.Minute
-	for _, it := range p.items {
-		grain := p.grain()
-		if it.mtime.Nanosecond() == 0 {
-			grain = time.Second
-		}
-		left := time.Until(it.mtime.Truncate(grain).Add(grain + tick))
-		switch {
-		case !it.mode.IsRegular():
-		case localSource && left <= grain+tick:
-			wait = max(wait, left)
-		case !localSource && grain == time.Second && left.Abs() < skew:
-			return grain + tick
-		}
-	}
-	return wait
 }

@@ -17,23 +17,22 @@ type listedDir struct {
 	err     error
 }
 
+// A prefetch tells which directories of a tree are likely to be read.
+type prefetch struct {
+	only   []string // as "./a/b", parents first; if empty, all
+	except []string // base names
+}
+
 func (p *prefetch) command() string {
 	if len(p.only) > 0 {
-		return call("list_only", words(p.only)...)
+		return call("list_only", p.only)
 	}
-	test := []any{"-name", stagePrefix + "*"}
+	test := []string{"-name", stagePrefix + "*"}
 	for _, name := range p.except {
 		test = append(test, "-o", "-name", name)
 	}
-	return call("list", test...)
-}
-
-func words(names []string) []any {
-	all := make([]any, len(names))
-	for i, name := range names {
-		all[i] = name
-	}
-	return all
+	// One level past the limit is enough for the walk to refuse the tree.
+	return call("list", maxDepth+1, test)
 }
 
 // remember files a tree's listing by directory.

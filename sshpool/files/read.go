@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sshmcp/sshmcp/sshpool/files/text"
+	"github.com/sshmcp/sshmcp/sshpool/output"
 )
 
 const (
@@ -43,8 +44,7 @@ func (f File) Read(ctx context.Context, q text.Query) (view View, err error) {
 }
 
 func read(ctx context.Context, a account, p string, q text.Query) (View, error) {
-	limit := int64(max(firstLook, 4*q.Budget))
-	s, err := a.peek(ctx, p, limit+1, false)
+	s, err := a.peek(ctx, p, int64(max(firstLook, 4*q.Budget)), false)
 	switch {
 	case err != nil:
 		return View{}, err
@@ -53,78 +53,86 @@ func read(ctx context.Context, a account, p string, q text.Query) (View, error) 
 	case !s.mode.IsRegular():
 		return View{}, errSpecial
 	}
-	mime := http.DetectContentType(s.data)
-	telling := s.data[:runeBoundary(s.data, limit)]
-	if int64(len(s.data)) > limit && len(bytes.TrimLeft(telling, "\x00")) < text.Telling {
-		// A log that was truncated under its writer has its text after the hole.
-		end, err := a.tail(ctx, p, s.size, text.Telling)
-		if err != nil {
-			return View{}, err
-		}
-		telling = slices.Concat(telling, end)
+	telling, err := tellingBytes(ctx, a, p, s)
+	if err != nil {
+		return View{}, err
 	}
 	enc, isText := text.Detect(telling)
-	q.Holes = !enc.Wide && bytes.IndexByte(telling, 0) >= 0
+	switch mime := http.DetectContentType(s.data); {
 	// The first bytes of a GIF are letters that a text may start with too.
-	picture := slices.Contains([]string{"image/png", "image/jpeg", "image/webp"}, mime) || mime == "image/gif" && !isText
-	opening := q.From == 1 && q.Grep == nil && !q.Holes
-	switch {
-	case picture && s.size > maxPicture:
-		return View{Text: fmt.Sprintf("[%s, %s: over the 3 MiB that can be shown; scale it down, or download it]\n", mime, size(s.size))}, nil
-	case !picture && !isText:
+	case mime == "image/png" || mime == "image/jpeg" || mime == "image/webp" || mime == "image/gif" && !isText:
+		return showPicture(ctx, a, p, s, mime)
+	case !isText:
 		return View{Text: fmt.Sprintf("[binary file: %s, %s; fetch it with sftp_download, or look into it with ssh_exec (strings, od, zcat)]\n",
 			binaryType(s.data, mime), size(s.size))}, nil
-	case enc.Wide && !opening && s.size > text.MaxEdit:
-		return View{}, fmt.Errorf("only the start of a %s file over %d MiB can be read; download it", enc.Name, text.MaxEdit>>20)
-	case int64(len(s.data)) > limit && (picture || !opening && (enc.Wide || s.size > 0 && s.size <= maxFetched)):
-		limit = text.MaxEdit
-		if s, err = a.peek(ctx, p, limit+1, false); err != nil {
+	}
+	q.Holes = !enc.Wide && bytes.IndexByte(telling, 0) >= 0
+	shown, err := showText(ctx, a, p, s, enc, q)
+	return View{Text: shown}, err
+}
+
+// tellingBytes returns those from which a file's encoding is told.
+func tellingBytes(ctx context.Context, a account, p string, s *sample) ([]byte, error) {
+	if !s.partial {
+		return s.data, nil
+	}
+	start := output.WholeRunes(s.data)
+	if len(bytes.TrimLeft(start, "\x00")) >= text.Telling {
+		return start, nil
+	}
+	// A log that was truncated under its writer has its text after the hole.
+	end, err := a.tail(ctx, p, s.size, text.Telling)
+	return slices.Concat(start, end), err
+}
+
+func showPicture(ctx context.Context, a account, p string, s *sample, mime string) (_ View, err error) {
+	if s.size <= maxPicture && s.partial {
+		if s, err = a.peek(ctx, p, maxPicture, false); err != nil {
 			return View{}, err
 		}
 	}
-	if picture {
-		return View{Text: fmt.Sprintf("[%s, %s]\n", mime, size(s.size)), Picture: s.data, MIME: mime}, nil
+	if s.partial || s.size > maxPicture {
+		return View{Text: fmt.Sprintf("[%s, %s: over the %d MiB that can be shown; scale it down, or download it]\n", mime, size(s.size), maxPicture>>20)}, nil
+	}
+	return View{Text: fmt.Sprintf("[%s, %s]\n", mime, size(s.size)), Picture: s.data, MIME: mime}, nil
+}
+
+func showText(ctx context.Context, a account, p string, s *sample, enc text.Encoding, q text.Query) (shown string, err error) {
+	startSuffices := q.From == 1 && q.Grep == nil && !q.Holes
+	switch {
+	case startSuffices || !s.partial:
+	case enc.Wide && s.size > text.MaxEdit:
+		return "", fmt.Errorf("only the start of a %s file over %d MiB can be read; download it", enc.Name, text.MaxEdit>>20)
+	case enc.Wide || s.size > 0 && s.size <= maxFetched:
+		if s, err = a.peek(ctx, p, text.MaxEdit, false); err != nil {
+			return "", err
+		}
 	}
 
-	var view View
-	show := func(x text.Excerpt) (err error) {
-		if x.Reader = enc.NewDecoder().Reader(x.Reader); q.Holes {
-			x.Reader = transform.NewReader(x.Reader, withoutNULs)
-		}
-		view.Text, err = q.Show(x)
-		return err
-	}
-	decoded, _ := enc.NewDecoder().Bytes(s.data)
-	if q.Holes {
-		decoded, _, _ = transform.Bytes(withoutNULs, decoded)
-	}
-	if partial := int64(len(s.data)) > limit; opening || !partial {
-		x := text.Whole(decoded, &q)
-		x.Partial = partial
-		view.Text, err = q.Show(x)
-	} else {
-		err = a.excerpt(ctx, p, s.size, &q, show)
-	}
+	var decoder transform.Transformer = enc.NewDecoder()
+	notes := ""
 	if enc.Name != "" {
-		view.Text += fmt.Sprintf("[read as %s]\n", enc.Name)
+		notes = fmt.Sprintf("[read as %s]\n", enc.Name)
 	}
 	if q.Holes {
-		view.Text += "[NUL bytes are left out]\n"
+		decoder, notes = transform.Chain(decoder, withoutNULs), notes+"[NUL bytes are left out]\n"
 	}
-	view.Text += text.LineEnds(decoded)
-	return view, err
+	start, _, _ := transform.Bytes(decoder, s.data)
+	if startSuffices || !s.partial {
+		x := text.Whole(start, &q)
+		x.Partial = s.partial
+		shown, err = q.Show(x)
+	} else {
+		err = a.excerpt(ctx, p, s.size, &q, func(x text.Excerpt) (err error) {
+			x.Reader = transform.NewReader(x.Reader, decoder)
+			shown, err = q.Show(x)
+			return err
+		})
+	}
+	return shown + notes + text.LineEnds(start), err
 }
 
 var withoutNULs = runes.Remove(runes.Predicate(func(r rune) bool { return r == 0 }))
-
-// runeBoundary returns how much of a sample is whole characters, if it was cut at limit.
-func runeBoundary(data []byte, limit int64) int {
-	n := len(data)
-	for int64(len(data)) > limit && n > len(data)-3 && data[n-1] >= 0x80 {
-		n--
-	}
-	return n
-}
 
 func binaryType(data []byte, mime string) string {
 	if bytes.HasPrefix(data, []byte("\x7fELF")) {

@@ -23,6 +23,7 @@ type Report struct {
 	skipped, deleted, planned []string
 	note                      string
 	stopped                   bool // by a cancel or an error
+	deleteWithheld            bool
 }
 
 func (r *Report) fail(p string, err error) { r.Failures = append(r.Failures, failure(p, err)) }
@@ -77,6 +78,9 @@ func (r *Report) Details() string {
 		fmt.Fprintf(&out, "%s had been copied to %s\n", text.Count(r.Files, "file"), display(r.Destination))
 	} else if !r.stopped {
 		fmt.Fprintf(&out, "to %s\n", display(r.Destination))
+	}
+	if r.deleteWithheld {
+		out.WriteString("nothing is deleted, because part of the source could not be listed\n")
 	}
 	out.WriteString(r.note)
 	list := func(label string, limit int, lines []string) {

@@ -3,9 +3,8 @@ package files
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -99,6 +98,12 @@ func (r *round) removals() (ops []*op) {
 	return ops
 }
 
+func (r *round) removeLocally() {
+	for _, stage := range r.stages {
+		_ = os.RemoveAll(stage)
+	}
+}
+
 // A batch is operations, each on behalf of an item or of none.
 type batch struct {
 	ops    []*op
@@ -150,7 +155,7 @@ func (r *round) prepare(ctx context.Context, dst side, first []*op) error {
 			it.err = failure(it.to, cause)
 		}
 	}
-	orphan(r.items, map[string]error{})
+	orphan(r.items, map[string]bool{})
 	return nil
 }
 
@@ -158,54 +163,15 @@ func (r *round) prepare(ctx context.Context, dst side, first []*op) error {
 var errOrphan = errors.New("its directory could not be made")
 
 // orphan fails the items below a failed directory, and adds to the known ones.
-func orphan(items []*item, failed map[string]error) {
+func orphan(items []*item, failed map[string]bool) {
 	for _, it := range items {
-		if failed[path.Dir(it.to)] != nil {
+		if failed[path.Dir(it.to)] {
 			it.err = errOrphan
 		}
 		if it.err != nil && it.mode.IsDir() {
-			failed[it.to] = it.err
+			failed[it.to] = true
 		}
 	}
-}
-
-// verify fails the files that are no longer as they were listed. A single file may have grown.
-func (r *round) verify(ctx context.Context, src, dst side, single bool) error {
-	files := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool {
-		return !it.mode.IsRegular() || it.unsized || it.err != nil
-	})
-	paths := make([]string, len(files))
-	for i, it := range files {
-		paths[i] = it.from
-	}
-	now, err := src.stat(ctx, paths)
-	if err != nil {
-		return err
-	}
-	for _, it := range files {
-		e, ok := now[it.from]
-		it.grew = false
-		if single && e.size > it.size {
-			if it.grew, err = onlyGrew(ctx, src, dst, it); isLinkError(err) {
-				return err
-			}
-		}
-		if !it.grew && (!ok || e.size != it.size || !e.mtime.Equal(it.mtime)) {
-			it.err = failure(it.from, errChanged)
-		}
-	}
-	return nil
-}
-
-// onlyGrew reports whether the source still starts with the staged copy. An inode
-// would not tell: SFTP has none, and a file that is rewritten keeps its own.
-func onlyGrew(ctx context.Context, src, dst side, it *item) (bool, error) {
-	source, staged, at := sha256.New(), sha256.New(), span{size: it.size}
-	err := src.read(ctx, it.from, at, func(r io.Reader) error { return copyExactly(source, r, it.size) })
-	if err == nil {
-		err = dst.read(ctx, it.staged, at, func(r io.Reader) error { return copyExactly(staged, r, it.size) })
-	}
-	return err == nil && slices.Equal(source.Sum(nil), staged.Sum(nil)), err
 }
 
 // publish moves what is whole into place, removes the rest, and then does last.

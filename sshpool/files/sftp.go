@@ -50,7 +50,7 @@ func (m *meter) Read(p []byte) (int, error) {
 
 // withSFTP lends use a session. No call of pkg/sftp takes a context, so the end
 // of ctx closes the channel under it.
-func withSFTP(ctx context.Context, remote *sshpool.Remote, use func(*diskSide) error) error {
+func withSFTP(ctx context.Context, remote *sshpool.Remote, use func(*sftpDisk) error) error {
 	stream, parked := remote.Unpark("sftp")
 	d, _ := parked.(*sftpDisk)
 	if stream == nil {
@@ -67,7 +67,7 @@ func withSFTP(ctx context.Context, remote *sshpool.Remote, use func(*diskSide) e
 		d, err = startSFTP(stream)
 	}
 	if err == nil {
-		err = use(&diskSide{disk: d, width: 4 * sftpWidth})
+		err = use(d)
 	}
 	if stop() && !isLinkError(err) {
 		stream.Park("sftp", d)
@@ -96,6 +96,8 @@ func startSFTP(stream io.ReadWriteCloser) (*sftpDisk, error) {
 	}
 	return d, nil
 }
+
+func (d *sftpDisk) side() *diskSide { return &diskSide{disk: d, width: 4 * sftpWidth} }
 
 func (d *sftpDisk) absolute(p string) string {
 	if len(p) > 2 && p[1] == ':' && strings.HasPrefix(d.home[min(2, len(d.home)):], ":") {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 
 	"github.com/sshmcp/sshmcp/sshpool/files/text"
@@ -18,19 +17,23 @@ import (
 const maxTail = 16 << 20
 
 // An sftpAccount does over SFTP what file.sh does on a shell.
-type sftpAccount struct{ *diskSide }
+type sftpAccount struct {
+	*diskSide
+	server *sftpDisk
+}
 
-func (a sftpAccount) peek(ctx context.Context, p string, limit int64, forEdit bool) (*sample, error) {
+func (a sftpAccount) peek(ctx context.Context, p string, limit int64, whole bool) (*sample, error) {
 	// Opening a pipe would stall the whole session, so look first.
-	info, err := a.disk.(*sftpDisk).Stat(p)
+	info, err := a.server.Stat(p)
 	if err != nil {
 		return nil, a.explain(p, err)
 	}
 	s := &sample{entry: entryOf(info)}
 	if s.mode.IsDir() {
 		s.children, err = a.readDir(ctx, p, nil)
-	} else if s.mode.IsRegular() && (!forEdit || s.size < limit) {
-		s.data, err = a.slice(ctx, p, span{size: limit})
+	} else if s.mode.IsRegular() && (!whole || s.size <= limit) {
+		s.data, err = a.slice(ctx, p, span{size: limit + 1})
+		s.partial = int64(len(s.data)) > limit
 	}
 	return s, err
 }
@@ -92,7 +95,7 @@ func (a sftpAccount) save(ctx context.Context, p string, content []byte, mode *f
 	default:
 		finish.kind, mode = opReplace, cmp.Or(mode, &at.entry.mode)
 		// A rename would replace a file that the account may not write.
-		err = a.with(at.path, os.O_WRONLY, 0, func(file) error { return nil })
+		err = a.checkWritable(at.path)
 	}
 	if err == nil {
 		err = a.mkdirPrivate(stage)

@@ -21,32 +21,34 @@ func (s *shellSide) apply(ctx context.Context, ops []*op) error {
 	for head > 0 && (ops[head-1].kind == opLink || ops[head-1].kind == opAdjust && s.gnu) {
 		head--
 	}
-	if len(ops)-head <= fewOps {
-		return s.run(ctx, ops, request{script: ":"})
+	if len(ops)-head > fewOps {
+		if unpack, err := s.archiveOf(ops[head:]); err == nil {
+			if err := s.run(ctx, ops[:head], unpack); err == nil || isLinkError(err) {
+				return err
+			}
+			ops = ops[head:] // Only one by one does each failure get its name.
+		}
 	}
-	unpack, err := s.archive(0, func(w *tar.Writer) error {
-		for _, o := range ops[head:] {
+	if len(ops) == 0 {
+		return nil
+	}
+	return s.run(ctx, ops, request{script: ":"})
+}
+
+// archiveOf returns the request that makes links and adjusts directories with one tar.
+func (s *shellSide) archiveOf(ops []*op) (request, error) {
+	return s.archive(0, func(w *tar.Writer) error {
+		for _, o := range ops {
 			if err := w.WriteHeader(s.header(o.path, o.entry)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	if err != nil {
-		return s.run(ctx, ops, request{script: ":"})
-	}
-	if err = s.run(ctx, ops[:head], unpack); err == nil || isLinkError(err) {
-		return err
-	}
-	// Only one by one does each failure get its name.
-	return s.run(ctx, ops[head:], request{script: ":"})
 }
 
 // run does ops and then last, in one round trip.
 func (s *shellSide) run(ctx context.Context, ops []*op, last request) error {
-	if len(ops) == 0 && last.input == nil {
-		return nil
-	}
 	var script strings.Builder
 	for i := 0; i < len(ops); {
 		command, n := render(i, ops[i:])
@@ -79,20 +81,22 @@ func (s *shellSide) run(ctx context.Context, ops []*op, last request) error {
 func render(i int, ops []*op) (command string, n int) {
 	o := ops[0]
 	mtime := o.entry.mtime.UTC()
-	attributes := []any{
+	attributes := []string{
 		o.path, fmt.Sprintf("%d.%09d", mtime.Unix(), mtime.Nanosecond()), mtime.Format("200601021504.05"),
 		fmt.Sprintf("%04o", octal(o.entry.mode)),
 	}
 	try := fmt.Sprint("try ", i)
 	switch o.kind {
 	case opLink:
-		return call(try+" make_link", append(attributes, o.entry.link)...), 1
+		return call(try+" make_link", attributes, o.entry.link), 1
 	case opSeal:
-		return call(try+" seal", append(attributes, o.entry.size)...), 1
+		return call(try+" seal", attributes, o.entry.size), 1
 	case opReplace:
-		return call(try+" supplant", append(attributes, o.to)...), 1
+		return call(try+" supplant", attributes, o.to), 1
 	case opAdjust:
-		return call(try+" adjust", attributes...), 1
+		return call(try+" adjust", attributes), 1
+	case opParents:
+		return call(try+" make_parents", o.path), 1
 	}
 	var paths []string
 	for _, next := range ops[:min(len(ops), maxArguments)] {
@@ -102,10 +106,6 @@ func render(i int, ops []*op) (command string, n int) {
 		paths = append(paths, next.path)
 	}
 	dir, names := relative(paths)
-	action := map[opKind]string{opRemove: "remove", opParents: "make_parents", opMkdir: "make_private", opPublish: "publish"}[o.kind]
-	if o.kind == opParents {
-		dir, names = "/", []any{o.path}
-		paths = paths[:1]
-	}
-	return call("each", append([]any{i, dir, action}, names...)...), len(paths)
+	action := map[opKind]string{opRemove: "remove", opMkdir: "make_private", opPublish: "publish"}[o.kind]
+	return call("each", i, dir, action, names), len(paths)
 }

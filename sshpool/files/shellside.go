@@ -94,31 +94,13 @@ func (s *shellSide) stat(ctx context.Context, paths []string) (map[string]entry,
 	dir, names := relative(paths)
 	script := []string{call("cd", dir) + " || exit 0"}
 	for some := range slices.Chunk(names, maxArguments) {
-		script = append(script, call("describe", some...)+" -prune 2>/dev/null")
+		script = append(script, call("describe", some)+" -prune 2>/dev/null")
 	}
 	listed, err := s.records(ctx, strings.Join(script, "; ")+"; :")
 	for _, e := range listed {
 		found[path.Join(dir, e.name)] = e
 	}
 	return found, err
-}
-
-// maxArguments keeps a command line well within every system's limit.
-const maxArguments = 200
-
-// relative returns the directory that holds all the paths, and their names from
-// there. A shell reads a request a byte at a time, so short ones are faster.
-func relative(paths []string) (dir string, names []any) {
-	dir = path.Dir(paths[0])
-	for _, p := range paths {
-		for dir != path.Dir(dir) && !strings.HasPrefix(p, dir+"/") {
-			dir = path.Dir(dir)
-		}
-	}
-	for _, p := range paths {
-		names = append(names, "."+strings.TrimPrefix(p, strings.TrimSuffix(dir, "/")))
-	}
-	return dir, names
 }
 
 func (s *shellSide) read(ctx context.Context, p string, at span, use func(io.Reader) error) error {
@@ -137,18 +119,4 @@ func (s *shellSide) write(ctx context.Context, p string, at span, r io.Reader) e
 	return ask(ctx, s.remote, request{script: script, input: func(w io.Writer) error {
 		return copyExactly(w, r, at.size)
 	}})
-}
-
-var buffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
-
-// copyExactly copies n bytes. A source that has fewer has changed since it was listed.
-func copyExactly(w io.Writer, r io.Reader, n int64) error {
-	buf := buffers.Get().(*[blockSize]byte)
-	defer buffers.Put(buf)
-	// Hiding a file's ReadFrom makes it use the buffer.
-	copied, err := io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(r, n), buf[:])
-	if err == nil && copied < n {
-		return errChanged
-	}
-	return err
 }

@@ -2,11 +2,10 @@ package files
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"io/fs"
-	"strings"
-	"time"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A side is one end of a transfer: this machine, a host's shell, or its SFTP
@@ -28,12 +27,6 @@ type side interface {
 	apply(ctx context.Context, ops []*op) error
 }
 
-// A prefetch tells which directories of a tree are likely to be read.
-type prefetch struct {
-	only   []string // as "./a/b", parents first; if empty, all
-	except []string // base names
-}
-
 // A span is a piece of a file. A negative size means all of it.
 type span struct{ offset, size int64 }
 
@@ -46,20 +39,6 @@ type place struct {
 	home   string
 	owner  owner // of what the account creates; nobody if that is not known
 	coarse bool  // times are whole seconds
-}
-
-type owner struct{ uid, gid int }
-
-var nobody = owner{-1, -1}
-
-// An entry is what a directory holds under one name.
-type entry struct {
-	name  string
-	mode  fs.FileMode
-	size  int64
-	mtime time.Time
-	owner owner
-	link  string
 }
 
 type opKind int
@@ -95,33 +74,31 @@ const (
 	maxUnsized = 256 << 20
 )
 
-// checkName refuses what no directory can hold, since a server may list anything.
-func checkName(name string) error {
-	if name == "" || name == "." || name == ".." || len(name) > maxName || strings.ContainsAny(name, "/\x00") {
-		return fmt.Errorf("the listing holds the impossible name %.80q", name)
+var buffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
+
+// copyExactly copies n bytes. A source that has fewer has changed since it was listed.
+func copyExactly(w io.Writer, r io.Reader, n int64) error {
+	buf := buffers.Get().(*[blockSize]byte)
+	defer buffers.Put(buf)
+	// Hiding a file's ReadFrom makes it use the buffer.
+	copied, err := io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(r, n), buf[:])
+	if err == nil && copied < n {
+		return errChanged
 	}
-	return nil
+	return err
 }
 
-// The bits of a mode that POSIX and Go number differently.
-var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
-
-func octal(mode fs.FileMode) uint32 {
-	bits := uint32(mode.Perm())
-	for flag, bit := range specialBits {
-		if mode&flag != 0 {
-			bits |= bit
-		}
+// inParallel calls do for 0 to n-1, width at a time, until one call fails.
+func inParallel(ctx context.Context, width, n int, do func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(width)
+	for i := range n {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return linkError{err}
+			}
+			return do(ctx, i)
+		})
 	}
-	return bits
-}
-
-func fromOctal(bits uint32) fs.FileMode {
-	mode := fs.FileMode(bits).Perm()
-	for flag, bit := range specialBits {
-		if bits&bit != 0 {
-			mode |= flag
-		}
-	}
-	return mode
+	return group.Wait()
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -110,7 +109,7 @@ func (t *transfer) withRemote(ctx context.Context, use func(side) error) error {
 		}
 		t.overSFTP = true
 	}
-	return withSFTP(ctx, t.remote, func(d *diskSide) error { return use(d) })
+	return withSFTP(ctx, t.remote, func(d *sftpDisk) error { return use(d.side()) })
 }
 
 // cleanUp removes what is staged, though ctx may have ended.
@@ -127,12 +126,6 @@ func (t *transfer) cleanUp(ctx context.Context) {
 		return
 	}
 	t.state.round = nil
-}
-
-func (r *round) removeLocally() {
-	for _, stage := range r.stages {
-		_ = os.RemoveAll(stage)
-	}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -2,9 +2,7 @@ package files
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"os"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -97,20 +95,16 @@ func (r *round) copyUnit(ctx context.Context, src, dst side, u *unit) error {
 	if !u.archive {
 		return r.copyPiece(ctx, src, dst, u.items[0], u.piece)
 	}
-	var wanted, arrived []*item
+	var wanted []*item
 	for _, it := range u.items {
 		if it.sealed = false; it.err == nil {
 			wanted = append(wanted, it)
 		}
 	}
-	var err error
-	if host, ok := dst.(*shellSide); len(wanted) == 0 {
+	if len(wanted) == 0 {
 		return nil
-	} else if ok {
-		arrived, err = host.send(ctx, src, wanted)
-	} else {
-		arrived, err = src.(*shellSide).fetch(ctx, dst.(*diskSide), wanted)
 	}
+	arrived, err := copyArchive(ctx, src, dst, wanted)
 	if isLinkError(err) {
 		return err
 	}
@@ -179,14 +173,4 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
 	w.stopped = err != nil && n == 0
 	return n, err
-}
-
-// drain stages a file whose size only reading it can tell.
-func (d *diskSide) drain(it *item, r io.Reader) error {
-	return d.with(it.staged, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0, func(f file) (err error) {
-		if it.size, err = io.Copy(f, io.LimitReader(r, maxUnsized+1)); it.size > maxUnsized {
-			return fmt.Errorf("its source states no size, and gave over %d MiB", maxUnsized>>20)
-		}
-		return err
-	})
 }

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/sshmcp/sshmcp/sshpool/files/ignore"
 )
 
@@ -44,6 +42,17 @@ func (n *node) open() bool {
 	return n != nil && n.mode.IsDir() && !n.excluded && n.guarded == nil && !strings.HasPrefix(n.name, stagePrefix)
 }
 
+// directories lists the open directories from n down, as a prefetch wants them.
+func (n *node) directories(name string, list []string) []string {
+	list = append(list, name)
+	for _, c := range n.children {
+		if c.open() {
+			list = c.directories(name+"/"+c.name, list)
+		}
+	}
+	return list
+}
+
 // A walk reads one side's tree, and trusts nothing that the side says.
 type walk struct {
 	side        side
@@ -53,8 +62,9 @@ type walk struct {
 	guide       *node                // if set, enter only the directories that this tree has too
 	refuse      func(place) error    // if set, has a say on the root
 
-	root  string
-	count atomic.Int64
+	root       string
+	count      atomic.Int64
+	incomplete bool // some directory could not be listed
 }
 
 type visit struct {
@@ -63,8 +73,8 @@ type visit struct {
 }
 
 // start locates p and reads what is there, which gives a nil node if nothing is.
-func (w *walk) start(ctx context.Context, p, inside string, ahead *prefetch) (place, *node, error) {
-	at, err := w.side.locate(ctx, p, inside, ahead)
+func (w *walk) start(ctx context.Context, p, inside string) (place, *node, error) {
+	at, err := w.side.locate(ctx, p, inside, w.prefetch())
 	if err != nil {
 		return at, nil, failure(cmp.Or(p, "~"), err)
 	}
@@ -91,9 +101,21 @@ func (w *walk) start(ctx context.Context, p, inside string, ahead *prefetch) (pl
 	return at, top, err
 }
 
+// prefetch returns what a side may list as it locates the root, if anything.
+func (w *walk) prefetch() *prefetch {
+	switch {
+	case w.ignoreFiles: // Those of the root come first, so that they can narrow the listing.
+		return nil
+	case w.guide == nil:
+		return &prefetch{except: w.rules.Likely()}
+	case w.guide.mode.IsDir():
+		return &prefetch{only: w.guide.directories(".", nil)}
+	}
+	return nil
+}
+
 // run reads the tree a level at a time, since SFTP takes round trips for each directory.
 func (w *walk) run(ctx context.Context, top *node) error {
-	// These come first, so that they can narrow the listing.
 	if err := w.addRootIgnoreFiles(ctx); err != nil {
 		return err
 	}
@@ -101,23 +123,18 @@ func (w *walk) run(ctx context.Context, top *node) error {
 	level := []visit{{".", top, w.guide}}
 	for depth := 0; len(level) > 0; depth++ {
 		if depth > maxDepth {
-			return fmt.Errorf("%s: the tree is over %d directories deep", display(w.root), maxDepth)
+			return fmt.Errorf("%s: the tree is over %d directories deep; exclude its deep part, or copy that by itself", display(w.root), maxDepth)
 		}
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(sftpWidth)
-		for _, v := range level {
-			group.Go(func() error {
-				if v.node.unlisted = w.read(ctx, v, ahead); isLinkError(v.node.unlisted) {
-					return v.node.unlisted
-				}
-				return nil
-			})
-		}
-		if err := group.Wait(); err != nil {
+		err := inParallel(ctx, sftpWidth, len(level), func(ctx context.Context, i int) error {
+			level[i].node.unlisted = w.read(ctx, level[i], ahead)
+			return onlyLinkError(level[i].node.unlisted)
+		})
+		if err != nil {
 			return err
 		}
 		var next []visit
 		for _, v := range level {
+			w.incomplete = w.incomplete || v.node.unlisted != nil
 			for _, c := range v.node.children {
 				if guide := v.guide.child(c.name); c.open() && (w.guide == nil || guide.open()) {
 					next = append(next, visit{path.Join(v.name, c.name), c, guide})
@@ -133,9 +150,6 @@ func (w *walk) run(ctx context.Context, top *node) error {
 }
 
 func (w *walk) read(ctx context.Context, v visit, ahead *prefetch) error {
-	if err := ctx.Err(); err != nil {
-		return linkError{err}
-	}
 	entries, err := w.side.readDir(ctx, path.Join(w.root, v.name), ahead)
 	if err != nil {
 		return err
@@ -196,15 +210,4 @@ func (w *walk) addIgnoreFile(ctx context.Context, dir, p string) error {
 	}
 	w.rules.Add(dir, string(content))
 	return nil
-}
-
-// directories lists the open directories from n down, as a prefetch wants them.
-func (n *node) directories(name string, list []string) []string {
-	list = append(list, name)
-	for _, c := range n.children {
-		if c.open() {
-			list = c.directories(name+"/"+c.name, list)
-		}
-	}
-	return list
 }

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -13,20 +12,6 @@ import (
 	"strings"
 
 	"github.com/sshmcp/sshmcp/sshpool"
-	"github.com/sshmcp/sshmcp/sshpool/shell"
-)
-
-var (
-	//go:embed common.sh
-	commonScript string
-	//go:embed worker.sh
-	workerScript string
-)
-
-// Exit codes of the scripts.
-const (
-	codeOvertaken = 96
-	codeUnfit     = 97
 )
 
 // A worker is a channel that runs worker.sh. Between requests it is parked with
@@ -152,15 +137,4 @@ func (r *replyReader) Read(p []byte) (int, error) {
 	n, err := r.r.Read(p[:min(len(p), r.clear)])
 	r.clear -= n
 	return n, err
-}
-
-// call returns a command line that gives each argument to name as one word.
-func call(name string, args ...any) string {
-	var line strings.Builder
-	line.WriteString(name)
-	for _, arg := range args {
-		line.WriteByte(' ')
-		line.WriteString(strings.ReplaceAll(shell.Quote(fmt.Sprint(arg)), "\n", `'"$nl"'`))
-	}
-	return line.String()
 }

@@ -15,8 +15,12 @@ describe='describe() {
 targets='for link; do printf "> %s//\n" "$link"; readlink "$link"; printf "\0"; done'
 eval "$describe"
 
-# list FIND-TEST... describes the tree, short of the directories that pass the test.
-list() { describe . \( ! -name . -type d \( "$@" \) -prune -o -name '*' \); }
+# list DEPTH FIND-TEST... describes the tree, short of the directories that pass the test.
+list() {
+	depth=$1
+	shift
+	describe . -maxdepth "$depth" \( ! -name . -type d \( "$@" \) -prune -o -name '*' \)
+}
 
 # list_only DIR... describes what those of the directories that exist hold.
 list_only() {
@@ -126,7 +130,7 @@ seal() {
 # supplant STAGED SECONDS TOUCH-TIME MODE FILE
 supplant() {
 	[ -e "$1" ] || return 0
-	replace "$1" "$5" "$4" && { stamp "$5" "$2" "$3" 2>/dev/null || :; }
+	inspect "$1" "$5" && replace "$1" "$5" "$4" && { stamp "$5" "$2" "$3" 2>/dev/null || :; }
 }
 
 serve() {

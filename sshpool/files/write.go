@@ -31,7 +31,11 @@ func (f *Files) Write(ctx context.Context, file File, content []byte, mode strin
 			return errIsDir
 		}
 		created, err := a.save(ctx, p, content, perm, nil)
-		summary = fmt.Sprintf("%s %s: %s", map[bool]string{true: "created", false: "replaced"}[created], display(file.Path), size(int64(len(content))))
+		verb := "replaced"
+		if created {
+			verb = "created"
+		}
+		summary = fmt.Sprintf("%s %s: %s", verb, display(file.Path), size(int64(len(content))))
 		return err
 	})
 	return summary, err
@@ -39,9 +43,9 @@ func (f *Files) Write(ctx context.Context, file File, content []byte, mode strin
 
 // Edit changes a file unless something else changes it first, and returns the diff.
 func (f *Files) Edit(ctx context.Context, file File, edit text.Edit) (summary, diff string, err error) {
-	var report string
+	var result text.Edited
 	err = f.change(ctx, file, func(a account, p string) error {
-		was, err := a.peek(ctx, p, text.MaxEdit+1, true)
+		was, err := a.peek(ctx, p, text.MaxEdit, true)
 		switch {
 		case err != nil:
 			return err
@@ -49,18 +53,16 @@ func (f *Files) Edit(ctx context.Context, file File, edit text.Edit) (summary, d
 			return errIsDir
 		case !was.mode.IsRegular():
 			return errSpecial
-		case max(was.size, int64(len(was.data))) > text.MaxEdit:
+		case was.partial || was.size > text.MaxEdit:
 			return errTooLarge
 		}
-		var edited []byte
-		if edited, report, err = edit.Apply(display(file.Path), was.data); err != nil {
+		if result, err = edit.Apply(display(file.Path), was.data); err != nil {
 			return err
 		}
-		_, err = a.save(ctx, p, edited, nil, was)
+		_, err = a.save(ctx, p, result.Content, nil, was)
 		return err
 	})
-	summary, diff, _ = strings.Cut(report, "\n")
-	return "edited " + display(file.Path) + ": " + summary, diff, err
+	return "edited " + display(file.Path) + ": " + result.Summary, result.Diff, err
 }
 
 // change lets one call at a time change a file, since agents send several edits

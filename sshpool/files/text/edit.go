@@ -16,17 +16,22 @@ type Edit struct {
 	All      bool
 }
 
-// Apply returns the edited content, and a report that ends in the diff. No byte
-// outside a match changes.
-func (e Edit) Apply(name string, data []byte) (edited []byte, report string, err error) {
+// Edited is the outcome of an Edit.
+type Edited struct {
+	Content       []byte
+	Summary, Diff string
+}
+
+// Apply changes no byte outside a match. The name is for the diff.
+func (e Edit) Apply(name string, data []byte) (Edited, error) {
 	enc, isText := Detect(data)
 	if !isText {
-		return nil, "", errors.New("it is a binary file; replace it with sftp_upload")
+		return Edited{}, errors.New("it is a binary file; replace it with sftp_upload")
 	}
 	// Unlike Bytes, String makes no copy of what it leaves as it is.
 	content, _ := enc.NewDecoder().String(string(data))
 	if again, _ := enc.NewEncoder().String(content); again != string(data) {
-		return nil, "", fmt.Errorf("it is not valid %s, so an edit would change other bytes too", enc.Name)
+		return Edited{}, fmt.Errorf("it is not valid %s, so an edit would change other bytes too", enc.Name)
 	}
 	note := ""
 	// A read does not show carriage returns, so the caller cannot be asked for them.
@@ -35,20 +40,20 @@ func (e Edit) Apply(name string, data []byte) (edited []byte, report string, err
 	}
 	count, err := e.matches(content)
 	if err != nil {
-		return nil, "", err
+		return Edited{}, err
 	}
 	if len(content)+count*(len(e.New)-len(e.Old)) > MaxEdit {
-		return nil, "", fmt.Errorf("the result would be over the limit of %d MiB", MaxEdit>>20)
+		return Edited{}, fmt.Errorf("the result would be over the limit of %d MiB", MaxEdit>>20)
 	}
 	encoded, err := enc.NewEncoder().String(strings.ReplaceAll(content, e.Old, e.New))
 	if err != nil {
-		return nil, "", fmt.Errorf("new_string has characters that the file's encoding, %s, lacks", enc.Name)
+		return Edited{}, fmt.Errorf("new_string has characters that the file's encoding, %s, lacks", enc.Name)
 	}
 	diff, err := e.diff(name, content)
 	if count > maxHunks {
 		note += fmt.Sprintf("; the diff shows the first %d", maxHunks)
 	}
-	return []byte(encoded), fmt.Sprintf("%s%s\n%s", Count(count, "replacement"), note, diff), err
+	return Edited{[]byte(encoded), Count(count, "replacement") + note, diff}, err
 }
 
 var toCRLF = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")

@@ -30,7 +30,8 @@ func TestEdit(t *testing.T) {
 		{"beyond Latin-1", "caf\xe9\n", "caf", "日", "", "Latin-1"},
 		{"broken UTF-16", "\xff\xfea\x00\x00\xd8", "a", "b", "", "not valid"},
 	} {
-		got, report, err := Edit{Old: c.old, New: c.new}.Apply("f", []byte(c.content))
+		result, err := Edit{Old: c.old, New: c.new}.Apply("f", []byte(c.content))
+		got, report := result.Content, result.Summary+"\n"+result.Diff
 		if err != nil {
 			report = err.Error()
 		}
@@ -64,12 +65,12 @@ func FuzzEditChangesOnlyItsMatch(f *testing.F) {
 	f.Add([]byte("one\ntwo\none\n"), "one", "1\n")
 	f.Add([]byte("\xe9a\xff"), "a", "")
 	f.Fuzz(func(t *testing.T, data []byte, old, replacement string) {
-		got, _, err := Edit{Old: old, New: replacement, All: true}.Apply("f", data)
+		result, err := Edit{Old: old, New: replacement, All: true}.Apply("f", data)
 		if enc, _ := Detect(data); err != nil || enc.Name != "" || bytes.Contains(data, []byte("\r\n")) {
 			return
 		}
-		if want := bytes.ReplaceAll(data, []byte(old), []byte(replacement)); !bytes.Equal(got, want) {
-			t.Errorf("got %q, want %q", got, want)
+		if want := bytes.ReplaceAll(data, []byte(old), []byte(replacement)); !bytes.Equal(result.Content, want) {
+			t.Errorf("got %q, want %q", result.Content, want)
 		}
 	})
 }
