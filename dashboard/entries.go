@@ -71,7 +71,11 @@ func (es *entries) observe(event sshpool.Event) {
 		return
 	case sshpool.Ended:
 		status := job.Status()
-		es.add(job, history.Record{Type: history.End, Data: line(outcome(status)), Took: status.Ended.Sub(status.Started)})
+		end := history.Record{Type: history.End, Data: line(outcome(status))}
+		if !status.Started.IsZero() {
+			end.Took = status.Ended.Sub(status.Started)
+		}
+		es.add(job, end)
 	case sshpool.Changed:
 	}
 	es.notify()

@@ -235,3 +235,23 @@ func TestTransferOutlivesAChannelThatEndsInSilence(t *testing.T) {
 		t.Error("no channel ended in silence")
 	}
 }
+
+func TestTransferCutWhileTheHostPublishes(t *testing.T) {
+	t.Parallel()
+	s := testbed.Start(t, testbed.Options{})
+	// The first mv outlives its link, and ends just before the retry removes what was staged.
+	s.WriteFile("/usr/local/bin/mv", `#!/bin/sh
+mkdir ~/moving 2>/dev/null && until [ -e ~/removing ]; do sleep 0.02; done
+/bin/mv "$@" && touch ~/moved
+`)
+	s.WriteFile("/usr/local/bin/rm", `#!/bin/sh
+[ ! -e ~/moving ] || { touch ~/removing; until [ -e ~/moved ]; do sleep 0.02; done; }
+exec /bin/rm "$@"
+`)
+	link, src := testbed.NewRelay(t, s.Host, 0), localTree(t, "d/f")
+	call := testbed.Connect(t, link.Host).Start("sftp_upload", onHost("local_path", src, "remote_path", "copy"))
+	testbed.Eventually(t, "the host publishes", func() bool { return s.Exists("moving") })
+	link.Cut()
+	call.Wait().Want("done")
+	wantEntries(t, s.Path("copy"), "d d/f")
+}

@@ -28,6 +28,12 @@ func (a *attempt) run(ctx context.Context, remote side) error {
 	if !a.Upload {
 		a.src, a.dst, from, to = a.dst, a.src, to, from
 	}
+	// The host may still be publishing for the broken link. That must end before its tree is listed.
+	if old := a.state.round; old != nil && old.spent {
+		if err := a.discard(ctx, remote); err != nil {
+			return err
+		}
+	}
 	if err := a.compare(ctx, from, to); err != nil {
 		return err
 	}
@@ -181,7 +187,7 @@ func (a *attempt) roundFor(ctx context.Context, items []*item) (*round, error) {
 		if ok, err := old.resumes(ctx, a.dst, items); ok || err != nil {
 			return old, err
 		}
-		if err := a.dst.apply(ctx, old.removals()); err != nil {
+		if err := a.discard(ctx, a.dst); err != nil {
 			return nil, err
 		}
 	}

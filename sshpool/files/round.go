@@ -72,7 +72,7 @@ func newRound(items []*item, archives bool) *round {
 // resumes reports whether r is an interrupted copy of the same items, and what
 // it had staged is still there.
 func (r *round) resumes(ctx context.Context, dst side, items []*item) (bool, error) {
-	if r.spent || !slices.EqualFunc(r.items, items, func(a, b *item) bool {
+	if !slices.EqualFunc(r.items, items, func(a, b *item) bool {
 		return a.to == b.to && a.from == b.from && a.mode == b.mode && a.size == b.size && a.link == b.link &&
 			a.inherit == b.inherit && (a.mode.IsDir() || a.mtime.Equal(b.mtime))
 	}) {

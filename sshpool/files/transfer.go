@@ -112,20 +112,28 @@ func (t *transfer) withRemote(ctx context.Context, use func(side) error) error {
 	return withSFTP(ctx, t.remote, func(d *sftpDisk) error { return use(d.side()) })
 }
 
-// cleanUp removes what is staged, though ctx may have ended.
+// cleanUp removes what is staged, though ctx may have ended. If it cannot, the round is kept.
 func (t *transfer) cleanUp(ctx context.Context) {
-	r := t.state.round
-	if r == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
 	defer cancel()
+	switch {
+	case t.state.round == nil:
+	case t.Upload:
+		_ = t.withRemote(ctx, func(host side) error { return t.discard(ctx, host) })
+	default:
+		_ = t.discard(ctx, nil)
+	}
+}
+
+// discard removes the interrupted round. Only an upload needs the host for that.
+func (t *transfer) discard(ctx context.Context, host side) error {
 	if !t.Upload {
-		r.removeLocally()
-	} else if t.withRemote(ctx, func(dst side) error { return dst.apply(ctx, r.removals()) }) != nil {
-		return
+		t.state.round.removeLocally()
+	} else if err := host.apply(ctx, t.state.round.removals()); err != nil {
+		return err
 	}
 	t.state.round = nil
+	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
