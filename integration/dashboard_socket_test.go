@@ -166,12 +166,19 @@ func TestDashboardFloodIsNotHeldUpByViewers(t *testing.T) {
 		viewers = append(viewers, own.view("/ws/session/flood"))
 	}
 
-	c.Exec("yes 0123456789012345678901234567890123456789 | head -c 100000000; echo LAST",
-		testbed.Args{"session": "flood", "timeout_seconds": 55}).Want("exit 0", "LAST")
-	for _, v := range viewers[:2] {
+	wantTheEnd := func(v viewer) {
 		if output, skipped, _ := v.untilEnd(); !strings.HasSuffix(output, "LAST\n") || skipped == 0 {
 			t.Errorf("a viewer skipped %d bytes, and did not end on the last line", skipped)
 		}
+	}
+	start := time.Now()
+	flood := c.StartExec("yes 0123456789012345678901234567890123456789 | head -c 100000000; echo LAST",
+		testbed.Args{"session": "flood", "timeout_seconds": 55})
+	wantTheEnd(viewers[0])
+	flood.Wait().Want("exit 0", "LAST")
+	// The others have taken nothing so far, and after 30 s of that they are rightly dropped.
+	if time.Since(start) < 25*time.Second {
+		wantTheEnd(viewers[1])
 	}
 	if peak := c.PeakRSS(); peak > 100<<20 && !testbed.Race() {
 		t.Errorf("peak memory is %d MB", peak>>20)

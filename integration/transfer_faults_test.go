@@ -27,6 +27,9 @@ type bigTransfer struct {
 
 const bigSize = 50 << 20
 
+// Under the race detector this takes seconds to make.
+var bigContent = sync.OnceValue(func() string { return string(noise(1, bigSize)) })
+
 func eachWay(t *testing.T, s *testbed.Server, roundTrip time.Duration, test func(*testing.T, bigTransfer)) {
 	// These mostly wait, so they need no turn of their own among the parallel tests.
 	var both sync.WaitGroup
@@ -34,12 +37,14 @@ func eachWay(t *testing.T, s *testbed.Server, roundTrip time.Duration, test func
 	for _, tool := range []string{"sftp_upload", "sftp_download"} {
 		run := func(t *testing.T) {
 			link, local, remote := testbed.NewRelay(t, s.Host, roundTrip), testbed.TempDir(t)+"/f", tool+"/f"
-			b := bigTransfer{testbed.Connect(t, link.Host), link, tool, onHost("local_path", local, "remote_path", remote), local, s.Path(remote)}
+			// The usual wait is too short for a busy machine, when half of it goes on redialling.
+			c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{link.Host}, Flags: []string{"--max-wait=80s"}})
+			b := bigTransfer{c, link, tool, onHost("local_path", local, "remote_path", remote, "timeout_seconds", 80), local, s.Path(remote)}
 			if tool == "sftp_download" {
 				b.src, b.dst = b.dst, b.src
 			}
 			s.WriteFile(remote, "")
-			testbed.WriteFile(t, b.src, string(noise(1, bigSize)), 0o644)
+			testbed.WriteFile(t, b.src, bigContent(), 0o644)
 			testbed.WriteFile(t, b.dst, "old", 0o644)
 			_ = os.Chtimes(b.src, time.Time{}, time.Unix(1e9, 0))
 			test(t, b)

@@ -16,7 +16,8 @@ const (
 	// patience is how long a transfer tries to reconnect without getting further.
 	patience    = 15 * time.Second
 	maxAttempts = 1000
-	cleanUpTime = 5 * time.Second
+	// cleanUpTime has to cover a new SFTP session and its dozen round trips.
+	cleanUpTime = 10 * time.Second
 )
 
 // A Transfer copies a file or a tree between this machine and a host.

@@ -14,6 +14,9 @@ import (
 	"github.com/sshmcp/sshmcp/sshpool"
 )
 
+// maxUnread is how much of a reply's rest, or of its status, is read to keep a worker.
+const maxUnread = 1 << 20
+
 // A worker is a channel that runs worker.sh. Between requests it is parked with
 // the pool, so that a request costs one round trip.
 type worker struct {
@@ -71,23 +74,24 @@ func (w *worker) exchange(stream io.Writer, req request) (reusable bool, err err
 		received = req.receive(reply)
 	}
 	// What is left is padding, the rest of a block, or not worth waiting for.
-	if _, err := io.CopyN(io.Discard, reply, 1<<20); err == nil {
+	if _, err := io.CopyN(io.Discard, reply, maxUnread); err == nil {
 		return false, received
 	} else if isLinkError(err) {
 		return false, err
 	}
-	status, err := io.ReadAll(io.LimitReader(&replyReader{r: w.output, mark: []byte{0}}, 1<<20))
+	status, err := io.ReadAll(io.LimitReader(&replyReader{r: w.output, mark: []byte{0}}, maxUnread))
 	if err != nil {
 		return false, err
 	}
+	inStep := len(status) < maxUnread
 	digits, stderr, _ := strings.Cut(string(status), " ")
 	switch code, err := strconv.Atoi(digits); {
 	case err != nil || code == codeUnfit:
 		return false, linkError{errUnfit}
 	case code != 0:
-		return req.input == nil && len(status) < 1<<20, scriptError{stderr}
+		return inStep && req.input == nil, scriptError{stderr}
 	}
-	return len(status) < 1<<20, received
+	return inStep, received
 }
 
 // A scriptError is what a failed request wrote to standard error.
