@@ -2,10 +2,12 @@ package integration
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -24,9 +26,13 @@ func echoServer(t *testing.T) string {
 			if err != nil {
 				return
 			}
-			data, _ := io.ReadAll(conn)
-			_, _ = conn.Write(data)
-			conn.Close()
+			// A connection that a frozen link has caught never ends, and must not hold up the next.
+			go func() {
+				defer conn.Close()
+				defer context.AfterFunc(t.Context(), func() { conn.Close() })()
+				data, _ := io.ReadAll(conn)
+				_, _ = conn.Write(data)
+			}()
 		}
 	}()
 	return listener.Addr().String()
@@ -38,6 +44,7 @@ func echoes(address string) bool {
 		return false
 	}
 	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(90 * time.Second))
 	sent := bytes.Repeat([]byte("0123456789"), 400_000)
 	_, _ = conn.Write(sent)
 	_ = conn.(*net.TCPConn).CloseWrite()

@@ -125,11 +125,14 @@ func TestApprovalByElicitation(t *testing.T) {
 	server := testbed.Start(t, testbed.Options{})
 	answers := map[string]testbed.Answer{
 		"declined": {Action: "decline"}, "cancelled": {Action: "cancel"}, "empty": {Action: "accept"},
-		"unticked": {Action: "accept", Content: testbed.Args{"approve": false}}, "silent": {},
+		"unticked": {Action: "accept", Content: testbed.Args{"approve": false}},
 	}
+	silent := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--confirm-host=*", "--max-wait=1s"},
+		Elicit: func(testbed.Question) testbed.Answer { return testbed.Answer{} }})
+	silent.Exec("touch silent").WantError("nothing was done", "did not answer")
 	for _, modern := range []bool{false, true} {
 		var asked atomic.Int32
-		c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Modern: modern, Flags: []string{"--confirm-host=*", "--max-wait=3s"},
+		c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Modern: modern, Flags: []string{"--confirm-host=*"},
 			Elicit: func(q testbed.Question) testbed.Answer {
 				asked.Add(1)
 				for name, answer := range answers {
@@ -143,17 +146,11 @@ func TestApprovalByElicitation(t *testing.T) {
 				return testbed.Accept(q)
 			}})
 		for name := range answers {
-			if name != "silent" || !modern {
-				c.Exec("touch " + name).WantError("nothing was done")
-			}
+			c.Exec("touch " + name).WantError("nothing was done")
 		}
 		asked.Store(0)
 		for range 2 {
-			if reply := c.Exec("ls; echo yes #\x1b[2K\r"); reply.Is("exit 0") {
-				reply.WantOutput("yes\n")
-			} else {
-				poll(c, reply.TaskID()).Want("exit 0")
-			}
+			c.Exec("ls; echo yes #\x1b[2K\r").Want("exit 0").WantOutput("yes\n")
 		}
 		if asked.Load() != 2 {
 			t.Errorf("two calls asked %d times", asked.Load())

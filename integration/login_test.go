@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -66,7 +67,10 @@ func startKeyAgent(t *testing.T, wrong int, keys ...string) string {
 		keys = slices.Insert(keys, 0, fmt.Sprint(dir, "/wrong", i))
 		testbed.NewKey(t, "ed25519", keys[0])
 	}
-	testbed.Eventually(t, "the agent listens", func() bool { _, err := os.Stat(socket); return err == nil })
+	testbed.Eventually(t, "the agent listens", func() bool {
+		conn, err := net.Dial("unix", socket) // The file is there a moment earlier.
+		return err == nil && conn.Close() == nil
+	})
 	if len(keys) > 0 {
 		runOpenSSHTool(t, socket, "ssh-add", keys...)
 	}

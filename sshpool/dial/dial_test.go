@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -153,7 +154,7 @@ func TestThePersonsMasterOutlivesUs(t *testing.T) {
 func TestAFrozenMasterIsPassedOver(t *testing.T) {
 	t.Parallel()
 	relay := testbed.NewRelay(t, testbed.Start(t, testbed.Options{}).Host, 0)
-	d, h := setUp(t, relay.With("ControlPath "+testbed.TempDir(t)+"/mux", "ConnectTimeout 3"))
+	d, h := setUp(t, relay.With("ControlPath "+testbed.TempDir(t)+"/mux"))
 	startPersonsMaster(t, d, h)
 	relay.Freeze()
 	if c := connect(t, d, h); c.Route == RouteLiveMaster {
@@ -192,26 +193,27 @@ func TestHandshakesToOneAddressAreBounded(t *testing.T) {
 }
 
 func TestTheClockStopsForThePerson(t *testing.T) {
-	t.Parallel()
-	d := New(ask.New(""), "")
-	a, err := d.begin(t.Context(), &hosts.Host{ConnectTimeout: 300 * time.Millisecond})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer a.end()
-	time.AfterFunc(600*time.Millisecond, func() {
-		testbed.Eventually(t, "a question is answered", func() bool {
-			qs, _ := d.person.Open()
-			return len(qs) == 1 && d.person.Answer(qs[0].ID, "123") == nil
+	synctest.Test(t, func(t *testing.T) {
+		d := New(ask.New(""), "")
+		a, err := d.begin(t.Context(), &hosts.Host{ConnectTimeout: 300 * time.Millisecond})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer a.end()
+		time.AfterFunc(600*time.Millisecond, func() {
+			testbed.Eventually(t, "a question is answered", func() bool {
+				qs, _ := d.person.Open()
+				return len(qs) == 1 && d.person.Answer(qs[0].ID, "123") == nil
+			})
 		})
+		if got, err := a.answer(a.ctx, "Code:", false); got != "123" || err != nil || !a.wasOneTime() {
+			t.Errorf("got %q, %v", got, err)
+		}
+		<-a.ctx.Done()
+		if _, ok := errors.AsType[timeoutError](context.Cause(a.ctx)); !ok {
+			t.Errorf("it ended with %v", context.Cause(a.ctx))
+		}
 	})
-	if got, err := a.answer(a.ctx, "Code:", false); got != "123" || err != nil || !a.wasOneTime() {
-		t.Errorf("got %q, %v", got, err)
-	}
-	<-a.ctx.Done()
-	if _, ok := errors.AsType[timeoutError](context.Cause(a.ctx)); !ok {
-		t.Errorf("it ended with %v", context.Cause(a.ctx))
-	}
 }
 
 func TestWhatIsTransient(t *testing.T) {
@@ -248,6 +250,13 @@ func TestAnUnknownNamePointsToTheList(t *testing.T) {
 	}
 }
 
+func TestAConnectThatTakesTooLongSaysSo(t *testing.T) {
+	err := unreachable(&hosts.Host{Name: "web", HostName: "web", Port: 22}, timeoutError(time.Second))
+	if !strings.Contains(err.Error(), "web:22 timed out: no answer in 1s") || !Transient(err) {
+		t.Error(err)
+	}
+}
+
 func TestOnlyPasswordsAreRemembered(t *testing.T) {
 	for prompt, want := range map[string]bool{
 		"(me@[web]:2200) Password:": true, "me@web's password:": true, "(me@web) Password for me@CORP:": true,
@@ -259,8 +268,8 @@ func TestOnlyPasswordsAreRemembered(t *testing.T) {
 	}
 }
 
+// It runs alone: another test's fork could hold the new script open, and Linux would refuse to run it.
 func TestAnOldSSHGetsNoRememberedSecret(t *testing.T) {
-	t.Parallel()
 	d := New(ask.New(testbed.WriteFile(t, t.TempDir()+"/askpass", "#!/bin/sh\nprintf x >>\"$0.count\"; cat \"$0.count\"", 0o700)), "")
 	for i, want := range []string{"x", "x", "xx"} {
 		a, err := d.begin(t.Context(), &hosts.Host{ConnectTimeout: time.Minute, OldSSH: i == 2})

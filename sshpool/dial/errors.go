@@ -48,6 +48,8 @@ func unreachable(h *hosts.Host, err error) *NetworkError {
 		if e.lasting = refusal.Reason == ssh.Prohibited; e.lasting {
 			e.Cure = "Its sshd must allow that with AllowTcpForwarding and PermitOpen"
 		}
+	case errors.As(err, new(timeoutError)):
+		e.Cause = fmt.Sprintf("connecting to %s timed out: %v", h.Address(), err)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		e.Cause, e.Cure = "connection refused at "+h.Address(), "Check that sshd runs there, and the Port"
 	default:
