@@ -33,7 +33,7 @@ type call struct {
 	job     *sshpool.Job   // with a task_id that this process knows
 
 	granted    []string // the questions to which the person has said yes
-	warnings   []string // for the end of the reply
+	warnings   []string // for the end of the reply's first line
 	unrecorded bool     // the audit log has failed
 }
 
@@ -81,9 +81,7 @@ func (c *call) run(ctx context.Context) (reply, error) {
 		if !ok || unknown.Fingerprint == trusted || argument[string](c.arguments, "task_id") != "" {
 			return answer, err
 		}
-		if refusal := c.decide(ctx, unknown.Question()); needsInput(refusal) {
-			return answer, refusal
-		} else if refusal != nil {
+		if refusal := c.decide(ctx, unknown.Question()); refusal != nil {
 			return answer, fmt.Errorf("%w (%w)", err, refusal)
 		}
 		if err := unknown.Trust(); err != nil {
