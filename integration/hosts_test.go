@@ -87,6 +87,16 @@ func TestHostsWorkWithoutAnSSHProgram(t *testing.T) {
 	c.Exec("pwd", onWeb1).WantError("Install the OpenSSH client").WantMatch(`config line \d+`)
 }
 
+func TestHostsAreFoundWhereOnlyTheSystemKnowsThem(t *testing.T) {
+	t.Parallel()
+	server, bin := testbed.Start(t, testbed.Options{}), testbed.TempDir(t)
+	testbed.WriteFile(t, bin+"/getent", "#!/bin/sh\n[ \"$*\" = 'ahosts -- pi-.local' ] && printf '127.0.0.1       %s pi\\n' STREAM DGRAM\n", 0o755)
+	// Go's resolver turns this name down without asking the network.
+	host := server.With("HostName pi-.local", fmt.Sprintf("HostKeyAlias [127.0.0.1]:%d", server.Port))
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host}, Env: []string{"GODEBUG=netdns=go", "PATH=" + bin + ":" + os.Getenv("PATH")}})
+	c.Exec("pwd").WantOutput(server.Home)
+}
+
 func TestOddHostNamesStartNoProcess(t *testing.T) {
 	t.Parallel()
 	dir := testbed.TempDir(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -62,6 +63,15 @@ func (a *attempt) connect(jump *Client) (*wire, error) {
 		return newWire(detach(conn, conn)), nil
 	}
 	conn, err := new(net.Dialer).DialContext(a.ctx, a.host.Network, a.host.Address())
+	if errors.As(err, new(*net.DNSError)) {
+		// A static build cannot use the system's other sources of names, such as mDNS, as ssh does.
+		listed, _ := exec.CommandContext(a.ctx, "getent", "ahosts", "--", a.host.HostName).Output() // If it fails, err stands.
+		for line := range strings.Lines(string(listed)) {
+			if words := strings.Fields(line); len(words) > 1 && words[1] == "STREAM" && err != nil {
+				conn, err = new(net.Dialer).DialContext(a.ctx, a.host.Network, net.JoinHostPort(words[0], fmt.Sprint(a.host.Port)))
+			}
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
