@@ -23,7 +23,7 @@ func serveStdio(ctx context.Context, f *flags) error {
 			slog.Warn("the dashboard cannot start", "error", err)
 		}
 	}
-	return stdio.Serve(ctx, a.tools.MCP, os.Stdin, os.Stdout)
+	return stdio.Serve(ctx, a.tools.MCP, protocolInput(), os.Stdout)
 }
 
 func serveHTTP(ctx context.Context, f *flags) error {

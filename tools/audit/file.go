@@ -31,9 +31,7 @@ func (l Log) append(lines []byte) error {
 	}
 	info, err := file.Stat()
 	if err == nil && info.Mode().IsRegular() {
-		// A full disk may have left half a line.
-		last := []byte{'\n'}
-		if _, _ = file.ReadAt(last, max(0, info.Size()-1)); last[0] != '\n' && torn(file) {
+		if endsInHalfALine(file, info) {
 			lines = append([]byte{'\n'}, lines...)
 		}
 		if info.Mode().Perm()&0o077 != 0 {
@@ -47,10 +45,14 @@ func (l Log) append(lines []byte) error {
 	return l.rotate()
 }
 
-// torn tells half a line from one that another process is writing just now.
-func torn(file *os.File) bool {
-	info, err := file.Stat()
-	return err == nil && time.Since(info.ModTime()) > time.Second
+// endsInHalfALine finds what a full disk may have left. A fresh one could be a
+// line that another process is writing just now.
+func endsInHalfALine(file *os.File, info os.FileInfo) bool {
+	last := []byte{'\n'}
+	if time.Since(info.ModTime()) > time.Second {
+		_, _ = file.ReadAt(last, max(0, info.Size()-1)) // An empty file has none.
+	}
+	return last[0] != '\n'
 }
 
 func (l Log) open() (*os.File, error) {

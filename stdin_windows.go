@@ -1,0 +1,5 @@
+package main
+
+import "os"
+
+func protocolInput() *os.File { return os.Stdin }
