@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 )
 
 // Call calls a tool and waits for its reply.
@@ -71,8 +70,9 @@ func (c *Client) start(tool string, args Args, wantProgress bool) *Pending {
 			p.progress = append(p.progress, progress)
 		}
 	}
-	params, began := Args{"name": tool, "arguments": args}, time.Now()
+	params := Args{"name": tool, "arguments": args}
 	r := c.request("tools/call", params, notify)
+	began := r.sent
 	p.request = r
 	c.wg.Go(func() {
 		defer close(p.done)

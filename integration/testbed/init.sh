@@ -69,6 +69,12 @@ if [ -n "$mount_flag" ]; then
 fi
 
 [ -z "${hidden-}" ] || mount -n --bind /dev/null "$hidden"
+if [ -n "$bash_as_sh" ]; then
+	# shellcheck disable=SC2016 # The new script expands it.
+	printf '#!/bin/bash\nBASH_COMPAT=%s exec -a sh /bin/bash "$@"\n' "$bash_as_sh" >/run/bin/sh
+	chmod 755 /run/bin/sh
+	mount -n --bind /run/bin/sh /bin/sh
+fi
 if [ -n "${busybox-}" ]; then
 	cp "$busybox" /run/bin/busybox
 	/run/bin/busybox --install -s /run/bin

@@ -26,7 +26,7 @@ func newJail(s *Server) *jail {
 	t.Helper()
 	env := []string{
 		"dir=" + s.Dir, "account=" + s.User, "shell=" + s.loginShell(), "password=" + o.Password,
-		"sudoers=" + o.Sudoers, "mount_flag=" + o.Mount,
+		"sudoers=" + o.Sudoers, "mount_flag=" + o.Mount, "bash_as_sh=" + o.BashAsSh,
 		fmt.Sprint("uid=", UID), fmt.Sprint("team=", TeamGID), fmt.Sprint("other=", OtherUID),
 	}
 	if o.Sudoers != "" {

@@ -59,6 +59,7 @@ type request struct {
 	outcome chan outcome
 	hangUp  context.CancelFunc
 	notify  func(Progress)
+	sent    time.Time
 }
 
 type outcome struct {
@@ -145,6 +146,9 @@ func (c *Client) request(method string, params Args, notify func(Progress)) *req
 func (c *Client) send(ctx context.Context, m Args, r *request) {
 	m["jsonrpc"] = "2.0"
 	line, err := json.Marshal(m)
+	if r != nil {
+		r.sent = time.Now()
+	}
 	switch {
 	case err != nil:
 		c.t.Errorf("testbed: %v", err)
@@ -163,7 +167,6 @@ func (c *Client) send(ctx context.Context, m Args, r *request) {
 
 func (c *Client) settle(id string, o outcome) {
 	if r, ok := c.requests.LoadAndDelete(id); ok {
-		o.at = time.Now()
 		r.(*request).outcome <- o
 	}
 }
@@ -190,6 +193,7 @@ func (c *Client) note(direction string, line []byte) {
 }
 
 func (c *Client) receive(line []byte) {
+	at := time.Now()
 	c.note("< ", line)
 	var m message
 	if err := json.Unmarshal(line, &m); err != nil {
@@ -198,9 +202,9 @@ func (c *Client) receive(line []byte) {
 	}
 	switch {
 	case m.Error != nil:
-		c.settle(string(m.ID), outcome{err: m.Error})
+		c.settle(string(m.ID), outcome{err: m.Error, at: at})
 	case m.Method == "":
-		c.settle(string(m.ID), outcome{result: m.Result})
+		c.settle(string(m.ID), outcome{result: m.Result, at: at})
 	case m.Method == "notifications/progress":
 		var p struct {
 			Progress      float64

@@ -28,6 +28,7 @@ type Options struct {
 	Dropbear     bool
 	Shell        string         // login shell: bash, dash, zsh, fish, tcsh or a path
 	BusyBox      bool           // /bin and /usr/bin hold BusyBox alone, and there is no sftp-server
+	BashAsSh     string         // /bin/sh is bash, which acts as this version, such as "4.4"
 	NoSFTPServer bool           // neither the subsystem nor the program
 	Root         bool           // the account is root
 	Password     string         // the account's, for login and for sudo
@@ -107,7 +108,7 @@ func Start(t TB, options Options) *Server {
 func canJail() bool { return runtime.GOOS == "linux" && os.Getuid() == 0 }
 
 func (o Options) needRoot() bool {
-	return o.Dropbear || o.BusyBox || o.NoSFTPServer || o.Root || len(o.Disks) > 0 ||
+	return o.Dropbear || o.BusyBox || o.BashAsSh != "" || o.NoSFTPServer || o.Root || len(o.Disks) > 0 ||
 		o.Shell+o.Password+o.Sudoers+o.Mount != ""
 }
 

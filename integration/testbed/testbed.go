@@ -36,6 +36,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 )
 
@@ -108,6 +109,9 @@ func TempDir(t TB) string {
 func WriteFile(t TB, path, content string, mode os.FileMode) string {
 	t.Helper()
 	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	// A child that another test forks meanwhile would hold a script open, and it could not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	check(t, os.WriteFile(path, []byte(content), mode))
 	return path
 }
