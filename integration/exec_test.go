@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ import (
 var accounts = map[string]testbed.Options{
 	"bash": {}, "dash": {Shell: "dash"}, "zsh": {Shell: "zsh"}, "fish": {Shell: "fish"}, "tcsh": {Shell: "tcsh"},
 	"busybox": {BusyBox: true}, "dropbear": {Dropbear: true}, "root": {Root: true},
+	// The older one has no lanes, like hosts other than Linux.
+	"new-sh": {BashAsSh: "5.1"}, "old-sh": {BashAsSh: "4.4"},
 }
 
 // onAccounts runs a test on some kinds of host, or on all.
@@ -23,7 +26,7 @@ func onAccounts(t *testing.T, test func(*testing.T, *testbed.Server), kinds ...s
 	t.Helper()
 	t.Parallel()
 	for kind, options := range accounts {
-		if len(kinds) == 0 || strings.Contains(strings.Join(kinds, " "), kind) {
+		if len(kinds) == 0 || slices.Contains(kinds, kind) {
 			t.Run(kind, func(t *testing.T) {
 				t.Parallel()
 				test(t, testbed.Start(t, options))
@@ -143,7 +146,24 @@ func TestExecLeavesChildrenRunning(t *testing.T) {
 		if left := len(server.Processes("sleep 300")); left != 12 {
 			t.Errorf("%d of 12 children live", left)
 		}
-	}, "bash", "busybox", "dropbear")
+	}, "bash", "busybox", "dropbear", "old-sh")
+}
+
+func TestExecKeepsManyCommandsApart(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		c := testbed.Connect(t, server.Host)
+		random := rand.New(rand.NewPCG(3, 3))
+		// So many that a shell replaces its cats and its relays.
+		for i := range 300 {
+			command := fmt.Sprintf("echo %d; echo %[1]d >&2", i)
+			if random.IntN(30) == 0 {
+				// It prints once the next command has begun.
+				command = fmt.Sprintf("%s; setsid sh -c 'until [ -e %d ]; do sleep 0.01; done; echo late; echo late >&2' &", command, i+1)
+			}
+			wantText(t, c.Exec(fmt.Sprintf(": >%d; %s", i, command)), fmt.Sprintf("exit 0\n%d\n[stderr]\n%[1]d\n", i))
+		}
+		server.WriteFile("300", "")
+	}, "bash", "busybox", "new-sh", "old-sh")
 }
 
 func TestExecNeedsNoPager(t *testing.T) {

@@ -30,7 +30,7 @@ func TestProcessEndsAndTasksGoOn(t *testing.T) {
 			if code := c.Wait(); code != 0 {
 				t.Errorf("it exited with %d: %s", code, c.Stderr())
 			}
-			testbed.Eventually(t, "the idle shells' end", func() bool { return len(server.Processes("_sm_receive")) == 1 })
+			testbed.Eventually(t, "the idle shells' end", func() bool { return len(server.Processes("_sm_request")) == 1 })
 
 			c = c.Another()
 			var listed testbed.Reply

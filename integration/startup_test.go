@@ -83,7 +83,7 @@ func TestExecNeedsNoDisk(t *testing.T) {
 	t.Parallel()
 	const small = 1 << 20
 	for name, options := range map[string]testbed.Options{
-		"read-only": {Mount: "ro"}, "noexec": {Mount: "noexec"},
+		"read-only": {Mount: "ro"}, "read-only with an old sh": {Mount: "ro", BashAsSh: "4.4"}, "noexec": {Mount: "noexec"},
 		"full": {Disks: map[string]int{"~": small, "/tmp": small, "/var/tmp": small, "/dev/shm": small}},
 	} {
 		t.Run(name, func(t *testing.T) {

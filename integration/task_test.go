@@ -103,7 +103,7 @@ func TestTaskLosesNoByteAsItBecomesOne(t *testing.T) {
 				t.Errorf("%s has %d bytes, want %d", stream, len(got), len(want))
 			}
 		}
-	}, "bash", "busybox", "dropbear")
+	}, "bash", "busybox", "dropbear", "old-sh")
 }
 
 func TestTaskRunsOnceWhenTheLinkBreaksMidCall(t *testing.T) {
@@ -190,7 +190,7 @@ func TestTaskCancelEndsItsTreeAndNoOther(t *testing.T) {
 			t.Errorf("other commands' processes were killed: %v", server.Processes("sleep"))
 		}
 		poll(c, bystander, testbed.Args{"timeout_seconds": 0}).Want("running")
-	}, "bash", "root", "busybox", "dropbear")
+	}, "bash", "root", "busybox", "dropbear", "new-sh")
 }
 
 func TestTaskCancelRunsNoFurtherLine(t *testing.T) {

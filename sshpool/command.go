@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/link"
+	"github.com/sshmcp/sshmcp/sshpool/output"
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
@@ -41,14 +41,11 @@ type command struct {
 // Exec starts a command, and returns at once. In a session, commands run in
 // the order of these calls.
 func (p *Pool) Exec(target Target, exec Exec) *Job {
-	kind, title := Command, exec.Command
+	kind := Command
 	if exec.TTY {
 		kind = Terminal
 	}
-	if len(title) > maxTitle {
-		title = strings.ToValidUTF8(title[:maxTitle], "") + "…"
-	}
-	c := newCommand(p.newJob(target, kind, title, shell.NewName()))
+	c := newCommand(p.newJob(target, kind, output.Shorten(exec.Command, maxTitle), shell.NewName()))
 	c.exec, c.session = exec, target.Session
 	c.request = shell.Request{Name: c.name, Script: exec.Command, Stdin: exec.Stdin, Dir: exec.Dir, Background: exec.Background}
 	// The hosts of a fleet may share a machine, as containers do.
@@ -135,7 +132,7 @@ func (c *command) runResident() error {
 		}
 		run := resident.Send(c.request, c.request.Started, c.write)
 		c.capture = run.Capture
-		await(c.ctx, run)
+		await(c.ctx, run, c.detached)
 		unstarted, err := c.attend(run)
 		if !unstarted {
 			return err
@@ -160,9 +157,9 @@ func (c *command) attend(run *shell.Run) (unstarted bool, err error) {
 	c.identify(run.Process, c.request.Sudo != nil)
 	c.setState(Running, nil)
 
-	detached := c.listen(run)
+	c.listen(run)
 	if closed(run.Done()) {
-		if !detached && (!c.exec.Background || closed(run.Tied) || run.Outcome().Refused != "" && c.request.Sudo == nil) {
+		if !run.Detached() && (!c.exec.Background || closed(run.Tied) || run.Outcome().Refused != "" && c.request.Sudo == nil) {
 			c.remote.rest(run.Shell)
 			c.conclude(nil)
 			return false, nil
@@ -185,9 +182,8 @@ func (c *command) attend(run *shell.Run) (unstarted bool, err error) {
 	}
 }
 
-// listen waits while the command's output comes over its channel, and reports
-// whether the shell was told to make it a task.
-func (c *command) listen(run *shell.Run) (detached bool) {
+// listen waits while the command's output comes over its channel.
+func (c *command) listen(run *shell.Run) {
 	conn := run.Shell.Channel.Conn
 	stopExpecting, untie := conn.Expect(link.Patient), func() {}
 	defer func() { stopExpecting(); untie() }()
@@ -198,7 +194,7 @@ func (c *command) listen(run *shell.Run) (detached bool) {
 	for {
 		select {
 		case <-detach:
-			detach, detached = nil, true
+			detach = nil
 			run.Detach()
 		case <-tied:
 			stopExpecting()
@@ -206,9 +202,9 @@ func (c *command) listen(run *shell.Run) (detached bool) {
 			c.note("no directory on the host is writable, so this task is tied to the connection: its output and exit code are lost if that breaks")
 			c.settled()
 		case <-run.Done():
-			return detached
+			return
 		case <-run.Broken:
-			return detached
+			return
 		}
 	}
 }

@@ -81,7 +81,7 @@ func (c *command) follow(task shell.Task, backlog int64) error {
 			return err
 		}
 		began := time.Now()
-		(&following{command: c, source: follower, channel: ch}).drive(backlog)
+		(&following{command: c, source: follower, channel: ch, expect: ch.Conn.ExpectAtTimes(link.Patient / 2)}).drive(backlog)
 		follower.Close()
 		if !c.finished {
 			c.update(func() { c.behind = true })

@@ -25,7 +25,7 @@ type following struct {
 	*command
 	source          *shell.Follower
 	channel         *link.Channel
-	stopExpecting   func() // set while somebody watches
+	expect          func(on bool) // on while somebody watches
 	paused, hurried bool
 }
 
@@ -50,8 +50,8 @@ func (f *following) drive(backlog int64) {
 			return
 		case over != nil && !f.hurried && late == nil:
 			late = time.After(lateWords)
-		case (marked || f.hurried) && fed != f.fed():
-			fed, late = f.fed(), time.After(lastWords)
+		case (marked || f.hurried) && fed != f.capture.Fed():
+			fed, late = f.capture.Fed(), time.After(lastWords)
 		}
 		f.pace(over != nil)
 		f.advance(over != nil)
@@ -69,18 +69,12 @@ func (f *following) drive(backlog int64) {
 			if !f.hurried {
 				f.hurried = true
 				f.requestBoth(allOutput)
-			} else if _, err := f.channel.Conn.RoundTrip(); err == nil && fed == f.fed() {
+			} else if _, err := f.channel.Conn.RoundTrip(); err == nil && fed == f.capture.Fed() {
 				f.concludeTask(*over)
 				return
 			}
 		}
 	}
-}
-
-func (f *following) fed() int64 {
-	out, _ := f.capture.Progress(shell.Stdout)
-	errOut, _ := f.capture.Progress(shell.Stderr)
-	return out + errOut
 }
 
 func (f *following) requestBoth(backlog int64) {
@@ -108,16 +102,6 @@ func (j *Job) attention() (watched, flooded bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.watchers > 0, j.unwatched > maxUnwatched
-}
-
-func (f *following) expect(on bool) {
-	switch {
-	case on && f.stopExpecting == nil:
-		f.stopExpecting = f.channel.Conn.Expect(link.Patient / 2)
-	case !on && f.stopExpecting != nil:
-		f.stopExpecting()
-		f.stopExpecting = nil
-	}
 }
 
 // advance moves on to each stream's next piece, and records whether the host has more.

@@ -62,6 +62,7 @@ func (p *Pool) Forward(ctx context.Context, remote *Remote, far string, port int
 	life, stop := context.WithCancel(p.ctx)
 	forward := &Forward{Remote: remote, Far: far, Local: listener.Addr().String(), stop: stop, done: make(chan struct{})}
 	p.forwards = append(p.forwards, forward)
+	useAllThreads(true)
 	p.running.Go(func() { forward.serve(life, listener) })
 	return forward, warning, nil
 }

@@ -123,6 +123,9 @@ func (j *Job) write(stream int, data []byte) {
 	if j.Status().State == Queued {
 		j.setState(Running, nil) // Output can overtake the news that it started.
 	}
+	if len(data) >= floodChunk {
+		useAllThreads(true)
+	}
 	j.Logs[stream].Append(data)
 	j.remote.pool.observe(Event{Kind: Output, Job: j, Stderr: stream == shell.Stderr, Data: data})
 	j.update(func() {
@@ -175,12 +178,13 @@ func (j *Job) finish(end Status) {
 	close(j.leaving)
 	j.stopping.Lock()
 	defer j.stopping.Unlock()
-	if j.Status().State == Queued {
-		j.setState(Running, nil)
+	last := j.Status()
+	if last.State == Queued {
+		j.setState(Running, nil) // Viewers see every job start.
 	}
 	var keep bool
 	j.update(func() {
-		end.Started, end.Done, end.Total, end.Ended = j.status.Started, j.status.Done, j.status.Total, time.Now()
+		end.Started, end.Done, end.Total, end.Ended = last.Started, j.status.Done, j.status.Total, time.Now()
 		j.status, j.behind, keep = j.stopped.apply(end), false, j.isTask
 	})
 	j.interrupt(context.Canceled)

@@ -53,6 +53,7 @@ func (p *Pool) launch(job *Job, run func()) *Job {
 	default:
 		p.launched++
 		p.jobs[job.name], job.number = job, p.launched
+		useAllThreads(job.Kind == Transfer || len(p.jobs)-len(p.finished) > 1 || len(p.forwards) > 0)
 		p.running.Go(run)
 	}
 	p.mu.Unlock()

@@ -11,8 +11,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/sshmcp/sshmcp/sshpool/link"
-	"github.com/sshmcp/sshmcp/sshpool/output"
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
@@ -79,92 +77,4 @@ type writerFunc func(data []byte)
 func (f writerFunc) Write(data []byte) (int, error) {
 	f(data)
 	return len(data), nil
-}
-
-// openOwn opens a channel for a command that does not run in a resident shell.
-func (c *command) openOwn(terminal bool) (*link.Channel, error) {
-	ch, err := c.remote.openChannel(c.ctx, terminal)
-	if err == nil && !c.commit() {
-		ch.Close()
-		return nil, errCancelled
-	}
-	return ch, err
-}
-
-func (r *Remote) openChannel(ctx context.Context, terminal bool) (*link.Channel, error) {
-	ch, err := r.link.Open(ctx, false)
-	if err == nil && terminal {
-		if err := ch.Terminal(output.Columns, output.Rows); err != nil {
-			ch.Close()
-			return nil, fmt.Errorf("%w, so there is no terminal. Run the command without tty", err)
-		}
-	}
-	return ch, err
-}
-
-// finishWith reads a channel of the command's own, and ends the job as its program ends.
-func (c *command) finishWith(ch *link.Channel, hungUp <-chan struct{}, read func()) {
-	defer ch.Conn.Tie()()
-	c.settled()
-	stop := ch.Conn.Expect(link.Patient)
-	defer stop()
-	done := make(chan struct{})
-	go func() { read(); close(done) }()
-	for detached := c.detached; !closed(ch.Exited()) && !closed(hungUp); {
-		select {
-		case <-detached:
-			// From here on, keepalives watch the link.
-			stop()
-			detached = nil
-		case <-ch.Exited():
-		case <-hungUp:
-		}
-	}
-	c.finished = true
-	if closed(hungUp) {
-		c.finish(Status{State: Cancelled})
-		return
-	}
-	if !ch.Drain(done) {
-		c.note("something that it started still holds its output, and what that prints later is not shown")
-	}
-	if err := c.refusal(c.refused()); err != nil {
-		c.fail(err)
-		return
-	}
-	c.finish(exitStatus(ch))
-}
-
-func exitStatus(ch *link.Channel) Status {
-	switch exit := ch.Exit(); {
-	case exit.Signal != "":
-		return Status{State: Killed, Signal: "SIG" + output.CleanLine([]byte(exit.Signal))}
-	case exit.Known:
-		return Status{State: Exited, Code: exit.Code}
-	case ch.Broke():
-		return Status{State: Lost, Err: errors.New("the connection broke, and this job was tied to it, so its outcome cannot be known")}
-	default:
-		return Status{State: Done, Summary: "(the host closed the channel, and gave no exit code)"}
-	}
-}
-
-// showForced reports what a host did in place of starting a shell. The command
-// is not sent after all, as that would set the same thing off again.
-func (c *command) showForced(silence *shell.SilenceError) error {
-	if sftpOnly.Match(silence.Stdout) || sftpOnly.Match(silence.Stderr) {
-		return c.errSFTPOnly()
-	}
-	const advice = "From now on, commands go to this host as they are; --plain-host does so from the start"
-	if !silence.Exit.Known || silence.Exit.Signal != "" {
-		return fmt.Errorf("%s: %w, so the command was not sent. A start-up file may hang. %s", c.Host.Alias, silence, advice)
-	}
-	c.write(shell.Stdout, silence.Stdout)
-	c.write(shell.Stderr, silence.Stderr)
-	c.note("the host ran something of its own in place of a shell, such as a forced command, and this is its result: your command was not sent. %s", advice)
-	c.finish(Status{State: Exited, Code: silence.Exit.Code})
-	return nil
-}
-
-func (c *command) errSFTPOnly() error {
-	return fmt.Errorf("%s: this account allows SFTP only, so it runs no commands. The file and transfer tools work", c.Host.Alias)
 }

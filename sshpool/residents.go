@@ -2,7 +2,6 @@ package sshpool
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -37,7 +36,7 @@ func (r *Remote) resident(ctx context.Context, urgent bool) (*shell.Resident, er
 			resident, _ = r.unpark(shell.LoggingIn, began)
 		}
 		if resident != nil {
-			if waited && opened == nil {
+			if (waited || resident.Warming()) && opened == nil {
 				r.addSpare()
 			}
 			return resident, nil
@@ -75,70 +74,6 @@ func (r *Remote) unpark(want shell.Stage, after time.Time) (_ *shell.Resident, d
 	}).(*shell.Resident)
 	return resident, draining
 }
-
-// probe finds out whether the host has a shell, and returns the one that
-// answered. Only one caller tries, as each try would set off a forced command.
-func (r *Remote) probe(ctx context.Context, urgent bool) (*shell.Resident, error) {
-	if r.plain {
-		return nil, fmt.Errorf("%s is a --plain-host: %w", r.Host.Alias, ErrNoShell)
-	}
-	if known := r.know(nil); known.hasShell {
-		return nil, nil
-	}
-	if _, err := r.link.Conn(ctx); err != nil {
-		return nil, err
-	}
-	release, err := hold(ctx, r.probing)
-	if err != nil {
-		return nil, fmt.Errorf("%s: still logging in: %w", r.Host.Alias, err)
-	}
-	defer release()
-	if known := r.know(nil); known.hasShell || known.noShell != nil {
-		return nil, known.noShell
-	}
-	ch, err := r.link.Open(ctx, urgent)
-	if err != nil {
-		return nil, err
-	}
-	if shell.Foreign(ch.Conn) {
-		ch.Close()
-		return nil, r.lacksShell(fmt.Sprintf("its server is %s", ch.Conn.ServerVersion()))
-	}
-	resident, err := shell.StartResident(ch, false, r.link.Notify)
-	var silence *shell.SilenceError
-	switch silent := errors.As(err, &silence); {
-	case err != nil && (!silent || silence.Exit.Signal == "KILL") && r.hadShell():
-		// A broken link or a kill says nothing about the account, so the caller goes on to open another.
-		return nil, nil
-	case silent:
-		ch.Close()
-		return nil, &noShellError{r.lacksShell(silence.Error()), silence}
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w during login; nothing ran", r.Host.Alias, ErrLost)
-	}
-	r.know(func(known *learned) { known.hasShell = true })
-	return resident, nil
-}
-
-func (r *Remote) hadShell() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.surveyed
-}
-
-func (r *Remote) lacksShell(why string) error {
-	err := fmt.Errorf("%s: %w (%s)", r.Host.Alias, ErrNoShell, why)
-	r.know(func(known *learned) { known.noShell = err })
-	return err
-}
-
-// noShellError is ErrNoShell for the call that found it out, with what the host did.
-type noShellError struct {
-	error
-	silence *shell.SilenceError
-}
-
-func (e *noShellError) Unwrap() error { return e.error }
 
 // openResident starts a shell and parks it, for whoever is first to want it.
 func (r *Remote) openResident(ctx context.Context, urgent bool) error {
@@ -190,12 +125,20 @@ func (r *Remote) rest(resident *shell.Resident) {
 	r.link.Park(resident.Channel, resident)
 }
 
-// await waits until a command has started, or its shell has broken.
-func await(ctx context.Context, run *shell.Run) {
+// await waits until a command has started, or its shell has broken. Once detach
+// is closed, it will start as a task.
+func await(ctx context.Context, run *shell.Run, detach <-chan struct{}) {
 	defer run.Shell.Channel.Conn.Expect(link.Prompt)()
-	select {
-	case <-run.Started:
-	case <-run.Broken:
-	case <-ctx.Done():
+	for {
+		select {
+		case <-detach:
+			detach = nil
+			run.Detach()
+			continue
+		case <-run.Started:
+		case <-run.Broken:
+		case <-ctx.Done():
+		}
+		return
 	}
 }

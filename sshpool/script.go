@@ -99,7 +99,7 @@ func (r *Remote) runRequest(ctx context.Context, request shell.Request, script S
 
 // finished waits for a run, and reports whether it came to its end.
 func finished(ctx context.Context, run *shell.Run) bool {
-	if await(ctx, run); !closed(run.Started) {
+	if await(ctx, run, nil); !closed(run.Started) {
 		return false
 	}
 	defer run.Shell.Channel.Conn.Expect(link.Patient)()

@@ -29,9 +29,7 @@ type Stream struct {
 	closed chan struct{}
 	stderr []byte
 	failed error
-
-	mu     sync.Mutex // guards unwait
-	unwait func()
+	expect func(on bool)
 	close  func()
 }
 
@@ -76,8 +74,9 @@ func (r *Remote) newStream(ch *link.Channel, open func() (stdout, stderr io.Read
 	input, writer := io.Pipe()
 	s := &Stream{
 		remote: r, channel: ch, reader: reader, writer: writer,
-		ended: make(chan struct{}), closed: make(chan struct{}), unwait: ch.Conn.Expect(link.Prompt),
+		ended: make(chan struct{}), closed: make(chan struct{}), expect: ch.Conn.ExpectAtTimes(link.Prompt),
 	}
+	s.expect(true)
 	s.close = sync.OnceFunc(func() {
 		close(s.closed)
 		s.expect(false)
@@ -141,15 +140,6 @@ func (s *Stream) Wait() (code int, stderr []byte, err error) {
 		return -1, s.stderr, s.failed
 	case <-s.closed:
 		return -1, nil, io.ErrClosedPipe
-	}
-}
-
-func (s *Stream) expect(on bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unwait()
-	if on {
-		s.unwait = s.channel.Conn.Expect(link.Prompt)
 	}
 }
 

@@ -99,9 +99,6 @@ func (j *Job) search(ctx context.Context, stream int, search *output.Search) (li
 	return line, matched
 }
 
-// DetachLater is Detach without the wait.
-func (j *Job) DetachLater() { j.detach() }
-
 // Detach makes a command a task on its host, now or when it starts. It waits
 // for that until ctx ends, unless the command is behind others in a queue.
 func (j *Job) Detach(ctx context.Context) {

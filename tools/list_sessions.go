@@ -95,7 +95,7 @@ func showTasks(tasks []sshpool.TaskInfo, limit int) string {
 		if survivors := task.Status.Survivors; survivors != nil {
 			fmt.Fprintf(&text, " (survived by %s)", strings.Join(survivors, ", "))
 		}
-		if started := task.Status.Started; !started.IsZero() && !skipped(task.Status) {
+		if started := task.Status.Started; !started.IsZero() {
 			fmt.Fprintf(&text, " started %s (%s ago)", started.UTC().Format(time.RFC3339), age(started))
 		}
 		if task.Session != "" {

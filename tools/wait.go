@@ -52,9 +52,13 @@ func (w wait) on(ctx context.Context, job *sshpool.Job) (notes []string) {
 func (c *call) stay(ctx context.Context, job *sshpool.Job, w wait) (notes []string) {
 	w.until.Lost = true
 	notes = w.on(ctx, job)
-	if c.client.Err() == nil && !errors.Is(context.Cause(ctx), errAsking) {
-		grace, cancel := context.WithTimeout(c.client, handOver)
-		defer cancel()
+	patience := handOver
+	if errors.Is(context.Cause(ctx), errAsking) {
+		patience = 0
+	}
+	grace, cancel := context.WithTimeout(c.client, patience)
+	defer cancel()
+	if c.client.Err() == nil {
 		job.Detach(grace)
 	}
 	if c.client.Err() != nil {
@@ -63,9 +67,9 @@ func (c *call) stay(ctx context.Context, job *sshpool.Job, w wait) (notes []stri
 		// Nobody is left to tell, so whatever goes on is listed as a task.
 		if job.Cancel(stopping, false) != nil || job.Status().Survivors != nil {
 			job.Release(true)
+			job.Detach(grace)
 		}
 	}
-	job.DetachLater()
 	return notes
 }
 

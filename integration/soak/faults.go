@@ -42,7 +42,7 @@ func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
 			site.Restart()
 		case shellKilled:
 			shells := slices.DeleteFunc(site.Processes(""), func(p testbed.Process) bool {
-				return !strings.HasSuffix(p.Command, " sshmcp") && !strings.Contains(p.Command, "_sm_receive")
+				return !strings.HasSuffix(p.Command, " sshmcp") && !strings.Contains(p.Command, "_sm_request")
 			})
 			if len(shells) > 0 {
 				site.Kill(shells[draw%len(shells)])

@@ -19,8 +19,8 @@ type Exit struct {
 type Channel struct {
 	ssh.Channel
 	Conn *Conn
-	// Farewell is written when the channel is closed in good order.
-	Farewell string
+	// Farewell gives the words to write when the channel is closed in good order.
+	Farewell func() string
 
 	exit      Exit
 	exited    chan struct{}
@@ -128,8 +128,8 @@ func (ch *Channel) Close() {
 	ch.closeOnce.Do(func() {
 		go func() {
 			// On a broken channel these fail, and there is nothing left to close.
-			if ch.Farewell != "" && ch.writing.TryLock() {
-				_, _ = ch.Channel.Write([]byte(ch.Farewell))
+			if ch.Farewell != nil && ch.writing.TryLock() {
+				_, _ = ch.Channel.Write([]byte(ch.Farewell()))
 				ch.writing.Unlock()
 			}
 			_ = ch.Channel.Close()

@@ -88,6 +88,22 @@ func (c *Conn) Expect(patience time.Duration) (stop func()) {
 	})
 }
 
+// ExpectAtTimes returns a switch for Expect, which is off at first.
+func (c *Conn) ExpectAtTimes(patience time.Duration) (set func(on bool)) {
+	var mu sync.Mutex // guards stop
+	var stop func()
+	return func(on bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if on && stop == nil {
+			stop = c.Expect(patience)
+		} else if !on && stop != nil {
+			stop()
+			stop = nil
+		}
+	}
+}
+
 // answers sends a keepalive, and closes the connection if nothing at all
 // arrives in time. Behind a transfer, the answer itself may be late.
 func (c *Conn) answers(patience time.Duration) bool {
@@ -146,6 +162,13 @@ func (c *Conn) timed(roundTrip time.Duration) {
 	if c.roundTrip == 0 || roundTrip < c.roundTrip {
 		c.roundTrip = roundTrip
 	}
+}
+
+// Within reports whether a round trip is known to take less than limit.
+func (c *Conn) Within(limit time.Duration) bool {
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	return c.roundTrip > 0 && c.roundTrip < limit
 }
 
 func (c *Conn) alive() bool {

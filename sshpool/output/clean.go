@@ -117,3 +117,11 @@ func fromRuneStart(raw []byte) []byte {
 	}
 	return raw
 }
+
+// Shorten cuts text to at most limit bytes, and marks the cut.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}

@@ -25,7 +25,7 @@ type Outcome struct {
 // or from its task's files. What follows its exit mark is a child's, and is dropped.
 type Capture struct {
 	nonce string
-	done  chan struct{}
+	ends  chan struct{}
 
 	mu      sync.Mutex // guards the rest
 	frames  [2]*Frames
@@ -37,7 +37,7 @@ type Capture struct {
 
 // NewCapture returns a Capture that passes the command's output to write.
 func NewCapture(nonce string, write func(stream int, data []byte)) *Capture {
-	c := &Capture{nonce: nonce, done: make(chan struct{})}
+	c := &Capture{nonce: nonce, ends: make(chan struct{})}
 	for stream := range c.frames {
 		c.frames[stream] = NewFrames(nonce, func(data []byte) {
 			if !c.ended[stream] {
@@ -60,7 +60,7 @@ func (c *Capture) mark(stream int, message string) {
 		}
 		c.outcome.Code, c.ended[stream] = code, true
 		if c.ended[Stdout] && c.ended[Stderr] {
-			close(c.done)
+			close(c.ends)
 		}
 	case "refused":
 		c.outcome.Refused = value
@@ -92,8 +92,21 @@ func (c *Capture) Progress(stream int) (offset int64, ended bool) {
 	return c.fed[stream], c.ended[stream]
 }
 
+// Fed returns how many bytes both streams have brought.
+func (c *Capture) Fed() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.fed[Stdout] + c.fed[Stderr]
+}
+
+func (c *Capture) done() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.ended[Stdout] && c.ended[Stderr]
+}
+
 // Done is closed when both streams have brought the exit mark.
-func (c *Capture) Done() <-chan struct{} { return c.done }
+func (c *Capture) Done() <-chan struct{} { return c.ends }
 
 // Outcome returns what is known so far.
 func (c *Capture) Outcome() Outcome {

@@ -2,7 +2,6 @@ package shell
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -13,11 +12,6 @@ import (
 )
 
 const (
-	helloOut, helloErr = "\x1eout", "\x1eerr"
-	// bootLine is all that the account's login shell has to parse.
-	bootLine         = `exec sh -c 'printf "\036err" >&2; printf "\036out"; ` + awaitSetup + `' sshmcp`
-	terminalBootLine = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
-
 	helloLimit = 20 * time.Second
 	maxNoise   = 1 << 20
 )
@@ -40,6 +34,10 @@ type SilenceError struct {
 	// Harmless is true if the boot line was refused or not understood. Otherwise
 	// it has set something off, such as a forced command.
 	Harmless bool
+	// Passing is true if this says nothing about the account: the program was killed,
+	// or its channel closed without a word. When any program ends, Dropbear 2022.83
+	// does that to the channels that have none yet, though one may still start.
+	Passing bool
 }
 
 func (e *SilenceError) Error() string {
@@ -48,47 +46,6 @@ func (e *SilenceError) Error() string {
 		return "no POSIX shell answered"
 	}
 	return "no POSIX shell answered; the host said: " + said[max(0, len(said)-500):]
-}
-
-// Launch starts script in a POSIX shell. It waits for nothing, and Greet reads the answer.
-func Launch(ch *link.Channel, script string) error {
-	if err := ch.Start("exec", bootLine, false); err != nil {
-		return err
-	}
-	// The first lines are for a start-up file that reads, or that has started
-	// another shell. Ours skips them. Greet sees a failure as the channel's end.
-	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+setup(script))
-	return nil
-}
-
-// Probe starts script on a host that may have no shell, and waits for the hello.
-// A command must wait for that too, since something else could obey its lines.
-// The set-up does nothing in another language, but only Unix's usual servers get it early.
-func Probe(ch *link.Channel, script string) (stdout, stderr io.Reader, err error) {
-	if !unixServer.Match(ch.Conn.ServerVersion()) {
-		return greetFirst(ch, script, false)
-	}
-	if err := Launch(ch, script); err != nil {
-		return nil, nil, err
-	}
-	return Greet(ch, false)
-}
-
-// greetFirst sends nothing until a shell has answered, and has silenced any terminal.
-func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Reader, err error) {
-	boot := bootLine
-	if terminal {
-		boot = terminalBootLine
-	}
-	if err := ch.Start("exec", boot, !terminal); errors.Is(err, link.ErrRefused) {
-		return nil, nil, &SilenceError{Harmless: true}
-	} else if err != nil {
-		return nil, nil, err
-	}
-	if stdout, stderr, err = Greet(ch, terminal); err == nil {
-		_, _ = io.WriteString(ch, setup(script)) // The reader sees the channel's end.
-	}
-	return stdout, stderr, err
 }
 
 type greeting struct {
@@ -138,6 +95,7 @@ func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error
 	}
 	silence := &SilenceError{Stdout: out.noise, Stderr: errOut.noise, Exit: ch.Exit()}
 	said := slices.Concat(out.noise, errOut.noise)
+	silence.Passing = len(said) == 0 && !silence.Exit.Known || silence.Exit.Signal == "KILL"
 	if unixServer.Match(ch.Conn.ServerVersion()) {
 		// A forced command can fail in any words, but would hardly quote ours.
 		silence.Harmless = silence.Exit.Code != 0 && quotesBoot.Match(said)
@@ -147,15 +105,15 @@ func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error
 	return nil, nil, silence
 }
 
-func awaitHello(stream io.Reader, hello string) greeting {
+func awaitHello(stream io.Reader, word string) greeting {
 	var seen []byte
 	buffer := make([]byte, 4096)
 	for {
 		n, err := stream.Read(buffer)
-		from := max(0, len(seen)-len(hello))
+		from := max(0, len(seen)-len(word))
 		seen = append(seen, buffer[:n]...)
-		if at := bytes.Index(seen[from:], []byte(hello)); at >= 0 {
-			return greeting{seen[:from+at], io.MultiReader(bytes.NewReader(seen[from+at+len(hello):]), stream)}
+		if at := bytes.Index(seen[from:], []byte(word)); at >= 0 {
+			return greeting{seen[:from+at], io.MultiReader(bytes.NewReader(seen[from+at+len(word):]), stream)}
 		}
 		if err != nil {
 			return greeting{noise: seen}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/output"
 )
 
 // Request is one command for a runner.
@@ -39,18 +41,23 @@ const (
 	RefusedNoSudo     = "no-sudo"
 )
 
-// fields is what _sm_receive reads. Each part that is not empty gets a line end.
-func fields(parts ...string) string {
-	var sizes, text strings.Builder
-	for _, part := range parts {
-		start := text.Len()
-		if text.WriteString(part); part != "" {
-			text.WriteByte('\n')
+// encodeParts is what a runner reads: the size of some code, and that code, which
+// begins by reading the parts that are data. Each gets a line end.
+func encodeParts(code, state, script, input string) string {
+	var reads, data strings.Builder
+	for _, part := range [][2]string{{"_sm_state", state}, {"_sm_script", script}, {"_sm_input", input}} {
+		if name, text := part[0], part[1]; text != "" {
+			fmt.Fprintf(&reads, "_sm_read %s %s\n", name, size(text))
+			data.WriteString(text)
+			data.WriteByte('\n')
 		}
-		fmt.Fprintf(&sizes, "%d %d ", text.Len()-start, strings.Count(text.String()[start:], "\n"))
 	}
-	return sizes.String() + "\n" + text.String()
+	code = reads.String() + code
+	return size(code) + "\n" + code + "\n" + data.String()
 }
+
+// size counts the bytes and the lines of a part.
+func size(part string) string { return fmt.Sprint(len(part)+1, strings.Count(part, "\n")+1) }
 
 // forResident encodes the request for a resident's runner. The supervisor
 // learns of it before anything runs, so its note is a proof either way.
@@ -59,69 +66,70 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 	if !r.Started.IsZero() {
 		// Marshalling strings, numbers and a time cannot fail.
 		facts, _ = json.Marshal(Facts{
-			Format: Format, Name: r.Name, Command: shorten(r.Script), Started: r.Started.Truncate(time.Second), Sudo: r.Sudo != nil, Nonce: nonce,
+			// The facts must fit into one atomic write.
+			Format: Format, Name: r.Name, Command: output.Shorten(r.Script, 400), Started: r.Started.Truncate(time.Second), Sudo: r.Sudo != nil, Nonce: nonce,
 		})
 	}
-	opening := `printf 'start %s\n' ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nexec </dev/null\n"
+	opening := `printf 'start %s %s\n' "$$ ${_sm_born:--}" ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\necho $$ >&9\nexec </dev/null 9>&-\n"
 	if checkLogin {
-		opening = "_sm_fresh\n" + opening
+		opening = `eval "test $_sm_watched" || { echo stale >&7; exit; }` + "\n" + opening
 	}
 	return r.encode(nonce, opening, "")
 }
 
 func (r Request) forTerminal(nonce string) string {
-	return r.encode(nonce, "stty \"$_sm_modes\"\n_sm_mark ready\n", "exec </dev/tty\n")
+	return r.encode(nonce, "stty \"$_sm_modes\"\n"+printMark(nonce, "ready")+"\n", "exec </dev/tty\n")
 }
 
-// shorten keeps the facts of a task within one atomic write.
-func shorten(command string) string {
-	const limit = 400
-	if len(command) <= limit {
-		return command
-	}
-	return strings.ToValidUTF8(command[:limit], "") + "…"
-}
+func printMark(nonce, message string) string { return `printf '\036%s\n' ` + Quote(nonce+message) }
 
 func (r Request) encode(nonce, opening, rootOpening string) string {
-	opening = "_sm_nonce=" + nonce + "\n" + opening
 	keep := ""
 	if r.Background {
-		keep = "_sm_keep\n"
+		keep = keepScript()
 	}
 	if r.Sudo == nil {
-		return r.body(opening+"eval \"$_sm_functions\"\n", keep)
+		return r.body(nonce, opening+"eval \"$_sm_functions\"\n", keep)
 	}
 	// The password meets neither the login's functions nor the session's state.
 	if r.Started.IsZero() {
 		rootOpening += "HOME=$_sm_home\n"
 	}
-	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()+"_sm_receive") + r.body("_sm_nonce="+nonce+"\n"+rootOpening, "")
-	return fields(opening+keep+call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`), "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
+	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()) + r.body(nonce, rootOpening, "")
+	code := opening + keep + "_sm_nonce=" + nonce + "\n" + sudoScript() + call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`)
+	return encodeParts(code, "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
 }
 
 var simpleCommand = regexp.MustCompile(`^([a-z][\w.-]*)(?: +[\w./=:,@%+-]+)*$`)
 
+// clearRunner takes our descriptors and names out of the command's way.
+const clearRunner = `exec 2>&6 6>&- 7>&- 8<&-
+unset _sm_pauses _sm_runner _sm_exports _sm_functions _sm_watched _sm_modes _sm_request _sm_size _sm_lines _sm_born _sm_home _sm_state
+unset -f _sm_read
+`
+
 // body prepares the runner and sets _sm_go, which is one line so that the
 // script's own line numbers are right.
-func (r Request) body(code, keep string) string {
+func (r Request) body(nonce, code, keep string) string {
+	enter := changeDir(r.Dir, nonce, RefusedDir) + keep
+	if name := simpleCommand.FindStringSubmatch(r.Script); name != nil && name[1] != "time" && r.Stdin == "" && r.State == nil && !r.Save {
+		// As with "bash -c", a lone program replaces the shell. Only programs are hashed.
+		code += enter + fmt.Sprintf("_sm_go=%s\nhash %s && hash -t %[2]s >&2 && _sm_go=\"exec $_sm_go\"\n", Quote(r.Script), name[1])
+		return encodeParts(code+clearRunner, "", "", "")
+	}
 	run, state := `eval "$_sm_script"`, ""
 	if r.Save {
-		code += sessionScript()
+		code += "_sm_nonce=" + nonce + "\n" + sessionScript()
 	}
 	if r.State != nil {
-		code += changeDir(r.State.Dir, RefusedSessionDir) + r.State.restore()
+		code += changeDir(r.State.Dir, nonce, RefusedSessionDir) + r.State.restore()
 		run, state = `eval "`+r.State.options+`$_sm_script"`, r.State.text
 	}
-	switch name := simpleCommand.FindStringSubmatch(r.Script); {
-	case r.State != nil || r.Save:
-	case name != nil && name[1] != "time" && r.Stdin == "":
-		// As with "bash -c", a lone program replaces the shell. Only programs are hashed.
-		run = fmt.Sprintf("{ hash %[1]s && hash -t %[1]s; } >/dev/null 2>&1 && exec %s; %s", name[1], name[0], run)
-	case strings.Contains(r.Script, "BASH_SOURCE"):
+	if r.State == nil && !r.Save && strings.Contains(r.Script, "BASH_SOURCE") {
 		// Only a script that bash reads as a file has it, and one that compares it with $0 would do nothing.
 		run = `[ -z "${BASH-}" ] || eval 'exec "$BASH" --norc <(printf %s "$_sm_script")'; ` + run
 	}
-	code += changeDir(r.Dir, RefusedDir) + keep + "_sm_clear\n"
+	code += enter + clearRunner
 	if r.Save {
 		code += "_sm_open_report\n"
 		run = `command trap "$_sm_hook" EXIT; { ` + run +
@@ -133,11 +141,11 @@ func (r Request) body(code, keep string) string {
 		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `
 		run = fmt.Sprintf(lastpipe+`command printf %%b "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
 	}
-	return fields(code+"_sm_go="+Quote(run), state, r.Script, input)
+	return encodeParts(code+"_sm_go="+Quote(run), state, r.Script, input)
 }
 
 // changeDir takes a path literally, but for a leading "~".
-func changeDir(dir, refusal string) string {
+func changeDir(dir, nonce, refusal string) string {
 	word := Quote(dir)
 	switch {
 	case dir == "":
@@ -147,5 +155,5 @@ func changeDir(dir, refusal string) string {
 	case !strings.HasPrefix(dir, "/"):
 		word = "./" + word // Or CDPATH and "-" would have a say.
 	}
-	return "command cd " + word + " || _sm_refuse " + refusal + "\n"
+	return "command cd " + word + " || { " + printMark(nonce, "refused "+refusal) + "; exit 1; }\n"
 }

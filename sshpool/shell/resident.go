@@ -1,29 +1,27 @@
 package shell
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/link"
 )
 
-// lingerLimit is how long a finished command's children may hold its pipes
-// before the shell is left to them and its channel is freed.
-const lingerLimit = time.Second
-
-// unhurried is how long after its reply an Unhurried request's shell starts its next runner.
-const unhurried = 100 * time.Millisecond
-
-// The words that a Resident takes besides requests.
 const (
-	again    = "again\n" // start the next runner once the last one's pipes have closed
-	farewell = "bye\n"   // the channel closes on purpose, so leave no note
+	// lingerLimit is how long a finished command's children may hold its pipes
+	// before the shell is left to them and its channel is freed.
+	lingerLimit = time.Second
+	// near is a round trip so short that the next runner may as well start after
+	// the reply, where it does not compete with it.
+	near = time.Millisecond
+	// unhurried is how long after its reply an Unhurried request's shell starts its next runner.
+	unhurried = 100 * time.Millisecond
 )
+
+// again has a Resident start its next runner.
+const again = "again\n"
 
 // Stage is how near a Resident is to taking a command.
 type Stage int
@@ -41,41 +39,25 @@ type Resident struct {
 	Opened  time.Time
 	Surveys bool // it reports the tasks that run on the host
 
+	// The nonce of the shell's own marks begins with that of its commands' marks,
+	// so one that lands in a task's files is never taken for output.
 	name, nonce, commandNonce string
 	notify                    func()
 	ready                     chan struct{} // closed when the login is over, or the shell is
 
-	mu     sync.Mutex // guards the rest
-	run    *Run
-	count  int
-	idle   [2]bool
-	over   bool
-	silent bool
-	login  string
-	found  []Task
-	linger *time.Timer
-	sent   chan struct{} // closed when the last write is done
-	owed   bool          // again is yet to be sent
-}
-
-// Run is a command that was sent to a Resident. Each channel is closed when its event happens.
-type Run struct {
-	*Capture
-	Shell *Resident
-	Name  string
-	// Process is complete once Started is closed.
-	Process Process
-
-	Started  chan struct{}
-	Tied     chan struct{} // it cannot become a task, as no directory is writable
-	Switched chan struct{} // it is a task, and all that it printed before has arrived
-	Broken   chan struct{} // the shell has ended, or can no longer be heard
-	// Once Broken is closed, Unstarted proves that the command never ran.
-	Unstarted bool
-
-	started  bool
-	tied     bool
-	switched [2]bool
+	mu      sync.Mutex // guards the rest
+	run     *Run
+	count   int
+	idle    [2]bool
+	over    bool
+	leaving bool // it takes no more commands, but output may be on its way
+	silent  bool
+	login   string
+	found   []Task
+	timer   *time.Timer   // ends the shell if its command does not let go of it
+	sent    chan struct{} // closed when the last write is done
+	owed    bool          // again is yet to be sent
+	paid    time.Time     // when it was, if it had been owed
 }
 
 // StartResident starts a shell on ch. On a host that is known to have one it
@@ -84,56 +66,44 @@ type Run struct {
 func StartResident(ch *link.Channel, known bool, notify func()) (*Resident, error) {
 	s := &Resident{
 		Channel: ch, Opened: time.Now(), Surveys: !known, notify: notify, ready: make(chan struct{}),
-		name: NewName(), nonce: NewName(), commandNonce: NewName(),
+		name: NewName(), commandNonce: NewName(),
 	}
-	text := fmt.Sprintf("%sshell=%s nonce=%s command_nonce=%s _sm_runner=%s\n", residentScript(), s.name, s.nonce, s.commandNonce, Quote(runnerScript()))
+	s.nonce = s.commandNonce + "-"
+	script := s.script()
+	boot := earlyBootLine(ch.Conn, script)
 	if known {
-		if err := Launch(ch, text+call("resident", "")); err != nil {
+		if err := launch(ch, boot, script); err != nil {
 			return nil, err
 		}
-		ch.Farewell = farewell
+		ch.Farewell = s.farewell
 		go func() { s.listen(Greet(ch, false)) }()
 		return s, nil
 	}
-	stdout, stderr, err := Probe(ch, text+call("resident", "survey"))
+	stdout, stderr, err := probe(ch, boot, script)
 	if err != nil {
 		return nil, err
 	}
-	ch.Farewell = farewell
+	ch.Farewell = s.farewell
 	go s.listen(stdout, stderr, nil)
 	return s, nil
 }
 
-// listen reads the shell's streams until they end.
-func (s *Resident) listen(stdout, stderr io.Reader, err error) {
-	if err == nil {
-		var reading sync.WaitGroup
-		for stream, reader := range []io.Reader{stdout, stderr} {
-			reading.Go(func() {
-				text := func(data []byte) {
-					if run := s.current(); run != nil {
-						run.Feed(stream, data)
-					}
-				}
-				_, _ = io.Copy(NewFrames(s.nonce, text, func(message string) { s.mark(stream, message) }), reader)
-			})
-		}
-		// Processes that outlive the server's child can keep the streams open.
-		read := make(chan struct{})
-		go func() { reading.Wait(); close(read) }()
-		select {
-		case <-read:
-		case <-s.Channel.Exited():
-			s.Channel.Drain(read)
-		}
+// farewell is for a shell that is closed at rest, which then leaves no note. One
+// whose pipes are held gets none, so that it frees its channel.
+func (s *Resident) farewell() string {
+	stage, _ := s.Stage()
+	if run := s.current(); run != nil && (stage != Ready || !run.done()) {
+		return ""
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var silence *SilenceError
-	if s.silent = errors.As(err, &silence); s.silent && silence.Exit.Known && s.run != nil {
-		s.run.Unstarted = true
+	return "bye\n"
+}
+
+func (s *Resident) script() string {
+	survey := ""
+	if s.Surveys {
+		survey = "survey"
 	}
-	s.end()
+	return fmt.Sprintf("%sshell=%s nonce=%s _sm_runner=%s\n", residentScript(), s.name, s.nonce, Quote(runnerScript())) + call("resident", survey)
 }
 
 // Silent reports, once LoggedIn is closed, that no shell answered at all.
@@ -143,73 +113,20 @@ func (s *Resident) Silent() bool {
 	return s.silent
 }
 
-func (s *Resident) current() *Run {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.run
-}
-
-// end needs the mutex.
-func (s *Resident) end() {
-	if s.over {
-		return
+// after needs the mutex, and holds it when it calls act. It replaces the act
+// before, and the next command calls it off.
+func (s *Resident) after(delay time.Duration, act func()) {
+	if s.timer != nil {
+		s.timer.Stop()
 	}
-	s.over = true
-	s.loggedIn()
-	s.Channel.Close()
-	if s.run != nil {
-		close(s.run.Broken)
-	}
-}
-
-// loggedIn needs the mutex.
-func (s *Resident) loggedIn() {
-	select {
-	case <-s.ready:
-	default:
-		close(s.ready)
-	}
-}
-
-func (s *Resident) mark(stream int, message string) {
-	kind, value, _ := strings.Cut(message, " ")
-	if kind == "ready" || kind == "bye" {
-		defer s.notify()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	run := s.run
-	switch {
-	case s.over:
-	case kind == "ready":
-		// It counts the commands so far, as the first may come after one that was sent without waiting.
-		s.loggedIn()
-		s.idle[stream] = value == strconv.Itoa(s.count)
-	case kind == "login":
-		s.login = value
-	case kind == "task":
-		if task, err := parseTask(value); err == nil && len(s.found) < maxFound {
-			s.found = append(s.found, task)
+	s.timer = time.AfterFunc(delay, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.run == run {
+			act()
 		}
-	case kind == "bye":
-		if run != nil && !run.started {
-			run.Unstarted = true
-		}
-		s.end()
-	case run == nil:
-	case kind == "started" && !run.started:
-		run.started = true
-		run.Process.PID, run.Process.Born, _ = strings.Cut(value, " ")
-		close(run.Started)
-	case kind == "tied" && !run.tied:
-		run.tied = true
-		close(run.Tied)
-	case kind == "switched" && !run.switched[stream]:
-		if run.switched[stream] = true; run.switched[Stdout] && run.switched[Stderr] {
-			close(run.Switched)
-			s.end()
-		}
-	}
+	})
 }
 
 // Stage reports how near the shell is to taking a command, and whether it ever will.
@@ -222,7 +139,14 @@ func (s *Resident) Stage() (stage Stage, usable bool) {
 	case s.count > 0:
 		stage = Draining
 	}
-	return stage, !s.over
+	return stage, !s.over && !s.leaving
+}
+
+// Warming reports that the shell's next runner is probably still starting.
+func (s *Resident) Warming() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.paid) < near
 }
 
 // LoggedIn is closed when the start-up files have run, or the shell has ended.
@@ -240,26 +164,24 @@ func (s *Resident) Login() (trouble string, found []Task) {
 // that the start-up files are as they were.
 func (s *Resident) Send(request Request, asked time.Time, write func(stream int, data []byte)) *Run {
 	run := &Run{
-		Capture: NewCapture(s.commandNonce, write), Shell: s, Name: request.Name,
+		Capture: NewCapture(s.commandNonce, write), Shell: s, Name: request.Name, unhurried: request.Unhurried,
 		Started: make(chan struct{}), Tied: make(chan struct{}), Switched: make(chan struct{}), Broken: make(chan struct{}),
 	}
+	later := request.Unhurried || s.Channel.Conn.Within(near)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.over {
+	if s.over || s.leaving {
 		run.Unstarted = true
 		close(run.Broken)
 		return run
 	}
-	if s.linger != nil {
-		s.linger.Stop()
-	}
 	s.payAgain()
 	s.count++
-	s.run, s.idle, s.owed = run, [2]bool{}, request.Unhurried
+	s.run, s.idle, s.owed = run, [2]bool{}, later
 	run.Process.Tag = fmt.Sprintf("%s.%d.", s.name, s.count)
 	s.send(func() {
 		text := request.forResident(s.commandNonce, s.Opened.Before(asked))
-		if !request.Unhurried {
+		if !later {
 			text += again
 		}
 		_, _ = io.WriteString(s.Channel, text)
@@ -270,7 +192,7 @@ func (s *Resident) Send(request Request, asked time.Time, write func(stream int,
 // payAgain needs the mutex.
 func (s *Resident) payAgain() {
 	if s.owed {
-		s.owed = false
+		s.owed, s.paid = false, time.Now()
 		s.send(func() { _, _ = io.WriteString(s.Channel, again) })
 	}
 }
@@ -289,33 +211,19 @@ func (s *Resident) send(write func()) {
 	}()
 }
 
-// Detach ends the shell's input, which makes the running command a task.
-func (r *Run) Detach() {
-	s := r.Shell
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.send(func() { _ = s.Channel.CloseWrite() })
-}
-
 // Rest is called when the command is done and the shell is to be used again.
 func (s *Resident) Rest() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	run := s.run
-	if s.owed {
-		time.AfterFunc(unhurried, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if s.run == run {
-				s.payAgain()
+	if !s.run.unhurried {
+		s.payAgain()
+	}
+	s.after(unhurried, func() {
+		s.payAgain()
+		s.after(lingerLimit-unhurried, func() {
+			if !s.idle[Stdout] || !s.idle[Stderr] {
+				s.end()
 			}
 		})
-	}
-	s.linger = time.AfterFunc(lingerLimit, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.run == run && (!s.idle[Stdout] || !s.idle[Stderr]) {
-			s.end()
-		}
 	})
 }

@@ -38,12 +38,14 @@ func script(names ...string) func() string {
 }
 
 var (
-	residentScript = script("common", "login", "task", "record", "resident")
-	terminalScript = script("common", "login")
+	residentScript = script("common", "login", "start", "task", "record", "lanes", "loop", "resident")
+	terminalScript = script("common", "login", "start")
 	runnerScript   = script("runner")
+	keepScript     = script("keep")
+	sudoScript     = script("sudo")
 	sessionScript  = script("session")
-	followScript   = script("common", "task", "follow")
-	cancelScript   = script("common", "cancel")
+	followScript   = script("common", "tagged", "task", "follow")
+	cancelScript   = script("common", "tagged", "cancel")
 )
 
 // Quote makes text one literal word for a POSIX shell.
@@ -63,6 +65,9 @@ func call(function string, arguments ...any) string {
 // shells use some other bytes as marks of their own.
 var escape = strings.NewReplacer(`\`, `\\`, "'", `\0047`, "\x00", `\0000`, "\x01", `\0001`, "\x7f", `\0177`).Replace
 
+// oneWord prepares a script for printf %b, such that fish and tcsh also pass it on in single quotes.
+var oneWord = strings.NewReplacer(`\`, `\0134`, "'", `\0047`, "!", `\0041`, "\n", `\n`).Replace
+
 // setupPrefix starts the one line of input that awaitSetup evaluates.
 const setupPrefix = ": sshmcp;"
 
@@ -70,9 +75,9 @@ const setupPrefix = ": sshmcp;"
 // newline or "!", so that in single quotes fish and tcsh pass it on unharmed.
 const awaitSetup = `while IFS= read -r _sm_l; do case $_sm_l in "` + setupPrefix + `"*) eval "$_sm_l"; break;; esac; done`
 
-// setupLine puts a script on one line. A shell's first IFS ends in a newline.
+// setupLine puts a script on one line. A shell that has it already sets _sm_skip.
 func setupLine(text string) string {
-	return setupPrefix + ` _sm_l=${IFS#??}; eval ` + strings.ReplaceAll(Quote(text), "\n", `'"$_sm_l"'`) + "\n"
+	return setupPrefix + ` [ -n "${_sm_skip-}" ] || eval "$(printf %b '` + oneWord(text) + `')"` + "\n"
 }
 
 // setup is setupLine for a long script. A shell reads a line one byte at a time,

@@ -3,6 +3,7 @@ package shell
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -90,5 +91,31 @@ func TestQuotedTextStaysText(t *testing.T) {
 		if got, err := shell.Output(); err != nil || string(got) != want.String() {
 			t.Errorf("%s printed %d bytes for %d: %v", program, len(got), want.Len(), err)
 		}
+	}
+}
+
+// A new TCP connection sends ten segments, and then waits a round trip.
+func TestAResidentFitsIntoTheFirstFlight(t *testing.T) {
+	script := (&Resident{name: testNonce, nonce: testNonce, Surveys: true}).script()
+	for _, text := range []string{bootLineWith(script), setup(script)} {
+		if len(text) > 14_000 {
+			t.Errorf("%.30q... has %d bytes", text, len(text))
+		}
+	}
+}
+
+func TestEveryLoginShellPassesTheBootLineOn(t *testing.T) {
+	want := strings.Repeat("it's \\\\ \\' \"$HOME\" `x` !! %s é\n", 100)
+	for _, program := range []string{"sh", "bash", "zsh", "fish", "tcsh"} {
+		t.Run(program, func(t *testing.T) {
+			if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
+				t.Skip(err)
+			}
+			shell := exec.CommandContext(t.Context(), program, "-c", bootLineWith(call("printf %s", want)))
+			shell.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()}
+			if got, err := shell.Output(); err != nil || string(got) != helloOut+want {
+				t.Errorf("it printed %.80q: %v", got, err)
+			}
+		})
 	}
 }

@@ -2,10 +2,12 @@
 # Stops one command's processes, and no others.
 # shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
 
-# processes prints "pid parent session birth name" for each live process.
+# processes prints "pid parent session birth name" for each live process. It may
+# leave out those in foreign, as a large host's table takes long to read.
 processes() {
 	if [ -r /proc/self/stat ]; then
-		grep '' /dev/null /proc/[0-9]*/stat | awk '{
+		# shellcheck disable=SC2046,SC2086 # Lists of plain words.
+		grep '' /dev/null $(printf '%s\n' $foreign /proc/[0-9]* | awk -F/ 'NF == 1 { skip[$1] = 1 } NF > 1 && !($3 in skip) { print $0 "/stat" }') | awk '{
 			split($0, path, "/"); name = $0
 			sub(/^[^(]*[(]/, "", name); sub(/[)][^)]*$/, "", name); sub(/^.*[)] /, "")
 			if (NF > 20 && $1 != "Z") print path[3], $2, $4, $20, name
@@ -16,12 +18,24 @@ processes() {
 	fi
 } 2>/dev/null
 
-# members prints "pid birth name" for the command's processes: those that carry
-# its tag or were identified before, their descendants, and the sessions that
-# one of them leads. A session that one merely belongs to may be the server's.
-members() {
-	processes | awk -v tagged=" $(tagged SSHMCP_JOB "$tag" | tr '\n' ' ') " -v known=" $root $known " '
-		{ parent[$1] = $2; session[$1] = $3; line[$1] = $1 " " $4 " " $5 }
+# strays prints the environment files of the processes that have left their
+# parent's session or lost that parent. Descent tells whose any other is.
+strays() {
+	awk '{ parent[$1] = $2; session[$1] = $3 }
+		END { for (pid in parent) if (session[parent[pid]] != session[pid]) print "/proc/" pid "/environ" }'
+}
+
+# find_members sets known to "pid:birth" for the command's processes: those that carry
+# its tag or were identified before, their descendants, and the sessions that one
+# of them leads. A session that one merely belongs to may be the server's. The rest
+# are foreign, but for those of the last second, which may be between two programs.
+# It fails if the command has none.
+find_members() {
+	table=$(processes)
+	# shellcheck disable=SC2046 # A list of plain words.
+	carriers=$(tagged SSHMCP_JOB "$tag" $(printf '%s\n' "$table" | strays))
+	sorted=$(printf '%s\n' "$table" | awk -v tagged=" $carriers " -v known=" $root $known " '
+		{ parent[$1] = $2; session[$1] = $3; birth[$1] = $4; if ($4 + 0 > now) now = $4 + 0 }
 		index(tagged, " " $1 " ") || index(known, " " $1 ":" $4 " ") { ours[$1] = 1 }
 		END {
 			do {
@@ -29,8 +43,12 @@ members() {
 				for (pid in parent)
 					if (!(pid in ours) && (parent[pid] in ours || session[pid] in ours)) ours[pid] = grew = 1
 			} while (grew)
-			for (pid in ours) print line[pid]
-		}'
+			for (pid in ours) printf "%s:%s ", pid, birth[pid]
+			printf "/"
+			for (pid in parent) if (!(pid in ours) && birth[pid] + 100 < now) printf " %s", pid
+		}')
+	known=${sorted%%/*} foreign=$foreign${sorted#*/}
+	[ -n "$known" ]
 }
 
 # kill_as_root is for a process that the command itself started through sudo. It
@@ -40,17 +58,23 @@ kill_as_root() {
 	sudo -n sh -c "kill -$1 $2; true" || refused=1
 } >/dev/null
 
-# sweep sends each signal in turn to the command's processes, and fails if there are none.
-sweep() {
-	left=$(members)
-	[ -n "$left" ] || return
-	known=$(echo "$left" | awk '{ printf "%s:%s ", $1, $2 }')
+signal_member() { kill "-$1" "${member%%:*}" || kill_as_root "$1" "${member%%:*}"; } 2>/dev/null
+
+# send sends each signal in turn to the processes that were found.
+send() {
 	for signal; do
-		for member in $known; do
-			kill "-$signal" "${member%%:*}" || kill_as_root "$signal" "${member%%:*}"
-		done
-	done 2>/dev/null
-	return 0
+		for member in $known; do signal_member "$signal"; done
+	done
+}
+
+# term_missed is for the processes that were started between the first look and
+# the stop, unlike those with which the command cleans up afterwards.
+term_missed() {
+	for member in $known; do
+		case " $first" in *" $member "*) continue ;; esac
+		[ "${member%%:*}" -gt "$stopped" ] || signal_member TERM
+	done
+	first=$first$known
 }
 
 # claim notes in task $1 that it is being cancelled, and fails if it has ended.
@@ -67,17 +91,26 @@ claim() {
 # cancel stops the command with tag $1, whose first process is $2 (pid:birth),
 # and names any survivor.
 cancel() {
-	tag=$1 root=$2 known='' refused=''
+	tag=$1 root=$2 known='' foreign='' refused=''
+	find_members || return 0
 	# All stand still first, or a script would go on to its next line when its child dies.
-	sweep STOP TERM CONT || return 0
+	send STOP
+	true &
+	first=$known stopped=$!
+	send TERM CONT
 	mark signalled
 	for pause in 0.01 0.04 0.15 0.3 0.5 0.5 0.5; do
 		nap "$pause"
-		sweep || return 0
+		find_members || return 0
+		term_missed
 	done
 	for pause in 0.01 0.04 0.15 0.3 0.5; do
-		sweep STOP KILL CONT || return 0
+		find_members || return 0
+		send STOP KILL CONT
 		nap "$pause"
 	done
-	members | while read -r pid _ name; do mark "survivor $pid ($name)"; done
+	find_members
+	printf '%s\n' "$table" | while read -r pid _ _ born name; do
+		case " $known" in *" $pid:$born "*) mark "survivor $pid ($name)" ;; esac
+	done
 }

@@ -27,17 +27,6 @@ birth() {
 	fi
 } 2>/dev/null
 
-# tagged prints the processes that started with variable $1 set to $2.
-tagged() {
-	if [ -r /proc/self/stat ]; then
-		# BusyBox's grep stops at a NUL, so head names the files and tr splits them.
-		head -n 100000 /dev/null /proc/[0-9]*/environ | LC_ALL=C tr '\000' '\n' |
-			LC_ALL=C awk -F/ -v entry="$1=$2" '/^==> .proc.[0-9]+.environ <==$/ { pid = $3 } $0 == entry { print pid }'
-	else
-		ps axeww -o pid= -o command= | awk -v name="$1" -v value="$2" 'index($0, name "=" value) { print $1 }'
-	fi
-} 2>/dev/null
-
 # each_store calls a function with store set to each place where tasks may be
 # kept, until it succeeds.
 each_store() {

@@ -114,11 +114,11 @@ await_end() {
 fence() {
 	try=0
 	while [ $((try += 1)) -le 20 ]; do
-		for link in $(tagged SSHMCP_LINK "$1"); do kill -KILL "$link"; done 2>/dev/null
+		for link in $(tagged SSHMCP_LINK "$1" /proc/[0-9]*/environ); do kill -KILL "$link"; done 2>/dev/null
 		each_store read_note "$1" && return
 		nap 0.1
 	done
-	[ -n "$(tagged SSHMCP_JOB "$2")" ] || mark gone
+	[ -n "$(tagged SSHMCP_JOB "$2" /proc/[0-9]*/environ)" ] || mark gone
 }
 
 read_note() {

@@ -1,8 +1,6 @@
 # shellcheck shell=sh
-# The environment that the person gets at login, and the runner that uses it.
+# The environment that the person gets at login.
 # shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
-
-filter_pauses='0.001 0.004 0.015 0.03 0.05 0.1'
 
 # login sets _sm_exports and _sm_functions to what a login shell passes to its
 # children. An interactive one reads past the early return in .bashrc. If that
@@ -58,20 +56,3 @@ read_login() {
 	[ -z "$timer" ] || kill "$timer"
 	[ "$result" = 0 ] && printf '%s' "$text"
 } 2>/dev/null
-
-# become_runner replaces this process with one that waits for a command. It is
-# tagged $1, which its descendants inherit. $2 is setsid or empty.
-become_runner() {
-	export SSHMCP_JOB="$1" _sm_pauses="$filter_pauses" _sm_runner _sm_exports _sm_functions _sm_watched
-	# shellcheck disable=SC2016,SC2086 # The runner expands these; $2 may vanish.
-	exec $2 "$runner" ${bash:+--norc} -c 'eval "$_sm_runner"; _sm_receive; eval "$_sm_request"; eval "$_sm_go"' "${runner##*/}"
-}
-
-# terminal runs one command on this channel's terminal.
-terminal() {
-	login
-	birth $$
-	mark "started $$ $born"
-	export _sm_modes
-	become_runner "$1" '' 6>&2 2>/dev/null
-}

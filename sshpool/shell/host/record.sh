@@ -7,8 +7,10 @@
 # with nothing in hand. So the turn from channel to file loses no byte.
 relay() {
 	exec 3>&1
+	# A new dd holds output up, but a long one takes more nudges to stop.
+	run=32
 	until each_store in_store "$shell.task"; do
-		pass 64 || {
+		pass $((run = run < 512 ? 2 * run : run)) || {
 			# The channel broke. Hold the rest until it has somewhere to go.
 			for try in 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9 0; do
 				each_store in_store "$shell.task" || nap 0.1

@@ -3,6 +3,12 @@
 # it to the next command's runner, so no process has to stay alive for it.
 # shellcheck disable=SC2034,SC2154 # Requests set and read variables here.
 
+_sm_nl='
+'
+_sm_socket=${SSH_AUTH_SOCK-}
+
+_sm_mark() { printf '\036%s%s\n' "$_sm_nonce" "$1"; }
+
 # _sm_open_report keeps the command's first standard error on descriptor 9. Closed
 # while the command runs, bash moves it to 10, where no child inherits it.
 _sm_open_report() {

@@ -1,0 +1,58 @@
+# shellcheck shell=sh
+# The part of a resident shell that starts one runner after another. It has the
+# client's words on descriptor 0, the relays on 1 and 5, and the supervisor on 7.
+# shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
+
+run_commands() {
+	count=0 word=again
+	exec 4>&1 3>&5
+	find_lanes
+	# Once a command has become a task, $$ is gone.
+	while kill -0 $$ && next_lanes && mark_both "$nonce" "ready $count"; do
+		[ "$count" = 0 ] || read -r word
+		[ "$word" = again ] || break
+		count=$((count + 1))
+		if [ -n "$lanes" ]; then
+			run_in_lanes || break
+		else
+			{ run_in_pipes 3>&1 | cat >&5; } 4>&1 | cat
+			echo ready >&7 || break
+		fi
+	done
+	[ "$word" != bye ] || echo bye >&7
+}
+
+# Both ways give the runner pipes of its own on descriptors 4 and 3. Started with
+# "&", it would ignore SIGINT for good. So it tells its ID, once it has a command.
+run_in_lanes() {
+	start_runner "$shell.$count." "$setsid" >&4 6>&3 3>&- 4>&- 5>&-
+	status=$?
+	echo >&9
+	read -r leader <&6
+	[ -z "$leader" ] || read -r _ <&6
+	end_command
+}
+
+run_in_pipes() {
+	leader=$(
+		trap - HUP INT PIPE TERM
+		exec 9>&1 >&4 6>&3 3>&- 4>&- 5>&-
+		start_runner "$shell.$count." "exec $setsid"
+	)
+	status=$?
+	end_command
+}
+
+end_command() {
+	# A filter, as in "exec > >(tee log)", prints a moment after the script ends.
+	for pause in ${leader:+$_sm_pauses}; do
+		kill -0 "-$leader" || break
+		nap "$pause"
+	done
+	# The marks of a runner that had no command could pass for those of the one before.
+	[ -n "$leader" ] && mark_both "${nonce%-}" "exit $status"
+	marked=$?
+	echo "end $status ${lanes:+ready}" >&7 && return "$marked"
+}
+
+mark_both() { printf '\036%s%s\n' "$1" "$2" >&4 && printf '\036%s%s\n' "$1" "$2" >&3; }

@@ -1,0 +1,82 @@
+package shell
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sshmcp/sshmcp/sshpool/link"
+)
+
+const (
+	helloOut, helloErr = "\x1eout", "\x1eerr"
+	hello              = `printf "\036err" >&2; printf "\036out"; `
+	// bootLine is all that the account's login shell has to parse.
+	bootLine         = `exec sh -c '` + hello + awaitSetup + `' sshmcp`
+	terminalBootLine = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
+)
+
+// Launch starts script in a POSIX shell. It waits for nothing, and Greet reads the answer.
+func Launch(ch *link.Channel, script string) error { return launch(ch, bootLine, script) }
+
+func launch(ch *link.Channel, boot, script string) error {
+	if err := ch.Start("exec", boot, false); err != nil {
+		return err
+	}
+	// The first lines are for a start-up file that reads, or that has started
+	// another shell. Ours skips them. Greet sees a failure as the channel's end.
+	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+setup(script))
+	return nil
+}
+
+// earlyBootLine has script run at once, and the copy in its input skipped. That is
+// for OpenSSH, which takes no input until a round trip later, and takes long lines.
+// The script travels in words that are short enough for an old csh, and moves to
+// the environment, where ps does not show it.
+func earlyBootLine(conn *link.Conn, script string) string {
+	if !bytes.Contains(conn.ServerVersion(), []byte("OpenSSH")) {
+		return bootLine
+	}
+	return bootLineWith("_sm_skip=" + Quote(awaitSetup) + "\n" + script)
+}
+
+func bootLineWith(script string) string {
+	var line strings.Builder
+	line.WriteString(`exec sh -c '` + hello + `IFS=; _sm_l=$(printf %b "$*"); export _sm_l; exec sh -c "eval \"unset _sm_l; \$_sm_l\"" sshmcp' sshmcp`)
+	for part := range slices.Chunk([]byte(script), 700) {
+		line.WriteString(" '" + oneWord(string(part)) + "'")
+	}
+	return line.String()
+}
+
+// probe starts script on a host that may have no shell, and waits for the hello.
+// A command must wait for that too, since something else could obey its lines.
+// The set-up does nothing in another language, but only Unix's usual servers get it early.
+func probe(ch *link.Channel, boot, script string) (stdout, stderr io.Reader, err error) {
+	if !unixServer.Match(ch.Conn.ServerVersion()) {
+		return greetFirst(ch, script, false)
+	}
+	if err := launch(ch, boot, script); err != nil {
+		return nil, nil, err
+	}
+	return Greet(ch, false)
+}
+
+// greetFirst sends nothing until a shell has answered, and has silenced any terminal.
+func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Reader, err error) {
+	boot := bootLine
+	if terminal {
+		boot = terminalBootLine
+	}
+	if err := ch.Start("exec", boot, !terminal); errors.Is(err, link.ErrRefused) {
+		return nil, nil, &SilenceError{Harmless: true}
+	} else if err != nil {
+		return nil, nil, err
+	}
+	if stdout, stderr, err = Greet(ch, terminal); err == nil {
+		_, _ = io.WriteString(ch, setup(script)) // The reader sees the channel's end.
+	}
+	return stdout, stderr, err
+}

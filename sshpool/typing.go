@@ -1,0 +1,93 @@
+package sshpool
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/link"
+	"github.com/sshmcp/sshmcp/sshpool/output"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+const (
+	// promptQuiet is how long output that ends in the middle of a line must rest to count as a prompt.
+	promptQuiet = 250 * time.Millisecond
+	// lineQuiet is the same for output that ends a line, after input.
+	lineQuiet = 1500 * time.Millisecond
+	// screenLimit ends the wait for a screen that is redrawn all the time.
+	screenLimit = 2 * time.Second
+)
+
+// question is a prompt that ends its line.
+var question = regexp.MustCompile(`(?i)(\?|y(es)?/no?|press|enter)[^\n]*\n\s*$`)
+
+// Type sends text and then keys to the job's terminal. A newline is Enter.
+func (j *Job) Type(ctx context.Context, text string, keys []string) error {
+	if j.Kind != Terminal {
+		return fmt.Errorf("task %s has no terminal. Start a program that reads the keyboard with tty, or give its input as stdin", j.ID)
+	}
+	var t *terminal
+	j.await(ctx, func() bool { t = j.terminal; return j.status.State != Queued })
+	if status := j.Status(); status.State != Running || t == nil {
+		return fmt.Errorf("task %s is not running (%s), so nothing was typed. ssh_poll_task shows its output", j.ID, status)
+	}
+	presses := []string{strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(text)}
+	for _, name := range keys {
+		code, err := t.screen.Key(name)
+		if err != nil {
+			return err
+		}
+		presses = append(presses, code)
+	}
+	typed := make(chan error, 1)
+	go func() {
+		defer t.channel.Conn.Expect(link.Prompt)()
+		var err error
+		for i := 0; i < len(presses) && err == nil; i++ {
+			if i > 0 && presses[i-1] == "\x1b" {
+				time.Sleep(100 * time.Millisecond) // Or the next key would read as part of a code.
+			}
+			_, err = io.WriteString(t.channel, presses[i])
+		}
+		typed <- err
+	}()
+	select {
+	case err := <-typed:
+		if err != nil {
+			return fmt.Errorf("task %s ended while it was typed to", j.ID)
+		}
+		return nil
+	case <-ctx.Done():
+		return errors.New("the program is not reading its terminal, so the text is only partly typed")
+	}
+}
+
+// quietIn says how much longer the job's terminal must stay as it is to meet
+// until, or that it cannot meet it without more output.
+func (j *Job) quietIn(until Until, began time.Time) (time.Duration, bool) {
+	j.mu.Lock()
+	t, wrote, running := j.terminal, j.wrote, j.status.State == Running
+	j.mu.Unlock()
+	if t == nil || !running || !until.Prompt && !until.Settled {
+		return 0, false
+	}
+	if wrote.Before(began) {
+		return lineQuiet - time.Since(began), until.Settled
+	}
+	if t.screen.Full() {
+		return min(promptQuiet-time.Since(wrote), screenLimit-time.Since(began)), true
+	}
+	recent := j.Logs[shell.Stdout].ReadLast(0, 1024).Data
+	last := recent[bytes.LastIndexByte(recent, '\n')+1:]
+	// A progress bar also rests in the middle of a line, but starts that line anew.
+	if redrawn := bytes.Count(last, []byte("\r")) > 1; !redrawn && strings.TrimSpace(output.CleanLine(last)) != "" {
+		return promptQuiet - time.Since(wrote), true
+	}
+	return lineQuiet - time.Since(wrote), until.Settled || question.Match(recent)
+}
