@@ -20,4 +20,5 @@ export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 trap 'exit 130' INT TERM
 chmod 755 "$TMPDIR"
-go run ./integration/bench -peers "$peers" "$@"
+# The binary is built as releases are.
+CGO_ENABLED=0 go run ./integration/bench -peers "$peers" "$@"

@@ -15,7 +15,7 @@ func commandRows(b *bench) {
 	for _, roundTrip := range []time.Duration{local, far} {
 		b.row("Warm uname, back to back", roundTrip, func(r *row) {
 			r.burst = 10
-			unameBesideSSH(r, testbed.Options{}, 7)
+			unameBesideSSH(r, testbed.Options{}, 40)
 		})
 		b.row("Warm uname, with limits on", roundTrip, func(r *row) {
 			unameBesideSSH(r, testbed.Options{}, 30, "--allow-host", "web*", "--read-only-host", "db*", "--confirm-host", "prod*")
@@ -83,7 +83,7 @@ func firstCall(r *row) {
 		return uname(c)
 	})
 	s.freshSSH(s.host).enter("uname", s.uname())
-	r.race(7)
+	r.race(15)
 	r.wantLead(1, "ssh")
 }
 

@@ -36,7 +36,8 @@ func scaleRows(b *bench) {
 			c := s.launch(testbed.Config{Hosts: s.fleet(n)})
 			return c, s.execOnAll(c, n)
 		}},
-		{"100 tasks", 100, tasksJob},
+		{"100 tasks, started, listed and polled", 100, tasksJob},
+		{"a cancel among 100 tasks", 100, cancelJob},
 		{"50 viewers", 50, viewersJob},
 	} {
 		b.row("Tenfold: "+input.name, local, func(r *row) { tenfold(r, max(10, r.size(input.large)), input.job) })
@@ -102,16 +103,32 @@ func knownHostsJob(s *site, n int) (*testbed.Client, float64) {
 	return c, execOf("echo in", "in")(c)
 }
 
+func startTasks(c *testbed.Client, n int) (ids []string) {
+	for range n {
+		ids = append(ids, c.Exec("sleep 987", args{"background": true}).Want("running").TaskID())
+	}
+	return ids
+}
+
 func tasksJob(s *site, n int) (*testbed.Client, float64) {
 	c := s.connect(testbed.Config{})
 	return c, timed(func() {
-		ids := make([]string, n)
-		for i := range ids {
-			ids[i] = c.Exec("sleep 987", args{"background": true}).Want("running").TaskID()
-		}
+		ids := startTasks(c, n)
 		c.Call("ssh_list_sessions", args{"host": alias}).Want("", "sleep 987")
+		var sleeping []testbed.Process
+		testbed.Eventually(s, "every task sleeps", func() bool {
+			sleeping = s.server.Processes("sleep 987")
+			return len(sleeping) == n
+		})
+		s.server.Kill(sleeping...)
 		for _, id := range ids {
-			c.Call("ssh_cancel_command", args{"task_id": id}).Want("cancelled")
+			c.Call("ssh_poll_task", args{"task_id": id}).Want("exit 137")
 		}
 	})
+}
+
+// cancelJob is one cancel, whose input is the host's process table.
+func cancelJob(s *site, n int) (*testbed.Client, float64) {
+	c := s.connect(testbed.Config{})
+	return c, took(c.Call("ssh_cancel_command", args{"task_id": startTasks(c, n)[0]}).Want("cancelled"))
 }
