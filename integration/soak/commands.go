@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -96,6 +97,7 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 			}
 			if reply, alive = w.call(c, "ssh_poll_task", testbed.Args{"task_id": id}); reply.IsError && tries < 12 && transient(reply.Text) {
 				alive, tries = false, tries+1
+				time.Sleep(300 * time.Millisecond) // Its server may be restarting.
 			}
 		}
 	}
