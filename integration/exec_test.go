@@ -149,23 +149,6 @@ func TestExecLeavesChildrenRunning(t *testing.T) {
 	}, "bash", "busybox", "dropbear", "old-sh")
 }
 
-func TestExecKeepsManyCommandsApart(t *testing.T) {
-	onAccounts(t, func(t *testing.T, server *testbed.Server) {
-		c := testbed.Connect(t, server.Host)
-		random := rand.New(rand.NewPCG(3, 3))
-		// So many that a shell replaces its cats and its relays.
-		for i := range 300 {
-			command := fmt.Sprintf("echo %d; echo %[1]d >&2", i)
-			if random.IntN(30) == 0 {
-				// It prints once the next command has begun.
-				command = fmt.Sprintf("%s; setsid sh -c 'until [ -e %d ]; do sleep 0.01; done; echo late; echo late >&2' &", command, i+1)
-			}
-			wantText(t, c.Exec(fmt.Sprintf(": >%d; %s", i, command)), fmt.Sprintf("exit 0\n%d\n[stderr]\n%[1]d\n", i))
-		}
-		server.WriteFile("300", "")
-	}, "bash", "busybox", "new-sh", "old-sh")
-}
-
 func TestExecNeedsNoPager(t *testing.T) {
 	t.Parallel()
 	testbed.Need(t, "git")

@@ -6,21 +6,26 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
 
+// posed is set once poseAsShell has found the nonces.
+var posed atomic.Bool
+
 // poseAsShell answers the hello, and learns the two nonces from the set-up.
 func poseAsShell(s *testbed.MockSession) (shell, command string) {
 	_, _ = io.WriteString(s.Stderr(), "\x1eerr")
 	_, _ = io.WriteString(s, "\x1eout")
-	nonces := regexp.MustCompile(` nonce=(\w+) command_nonce=(\w+)`)
+	nonces := regexp.MustCompile(` nonce=((\w+)-) _`)
 	for input, seen := bufio.NewReader(s), ""; ; {
 		word, err := input.ReadString('_')
 		if seen = seen[max(0, len(seen)-100):] + word; err != nil || strings.HasSuffix(seen, " _") && nonces.MatchString(seen) {
 			go func() { _, _ = io.Copy(io.Discard, input) }()
 			match := append(nonces.FindStringSubmatch(seen), "", "", "")
+			posed.CompareAndSwap(false, err == nil)
 			return "\x1e" + match[1], "\x1e" + match[2]
 		}
 	}
@@ -37,6 +42,11 @@ func floodWith(s *testbed.MockSession, text string) {
 
 func TestAHostileServerGetsNoFalseSuccessAndNoHang(t *testing.T) {
 	t.Parallel()
+	t.Cleanup(func() {
+		if !posed.Load() {
+			t.Error("no server learned the nonces, so none forged a mark")
+		}
+	})
 	for name, behave := range map[string]func(*testbed.MockSession){
 		"stalls at once":      func(*testbed.MockSession) {},
 		"stalls after hello":  func(s *testbed.MockSession) { poseAsShell(s) },

@@ -47,6 +47,12 @@ func TestExecHasOtherShellsEnvironment(t *testing.T) {
 	}
 }
 
+func TestExecWithBackslashQuoteInTcsh(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Shell: "tcsh", Files: map[string]string{".cshrc": "set backslash_quote\n"}})
+	wantText(t, testbed.Connect(t, server.Host).Exec("echo in"), "exit 0\nin\n")
+}
+
 func TestExecSurvivesStartUpFiles(t *testing.T) {
 	t.Parallel()
 	for name, bashrc := range map[string]string{

@@ -44,7 +44,7 @@ func earlyBootLine(conn *link.Conn, script string) string {
 
 func bootLineWith(script string) string {
 	var line strings.Builder
-	line.WriteString(`exec sh -c '` + hello + `IFS=; _sm_l=$(printf %b "$*"); export _sm_l; exec sh -c "eval \"unset _sm_l; \$_sm_l\"" sshmcp' sshmcp`)
+	line.WriteString(`exec sh -c '` + hello + `IFS=; _sm_l=$(printf %b "$*"); export _sm_l; exec sh -c "$0" sshmcp' 'eval "unset _sm_l; $_sm_l"'`)
 	for part := range slices.Chunk([]byte(script), 700) {
 		line.WriteString(" '" + oneWord(string(part)) + "'")
 	}

@@ -117,11 +117,11 @@ func (s *Resident) mark(stream int, message string) {
 
 // endIfStalled needs the mutex. It is called when one stream has brought all of a command's output.
 func (s *Resident) endIfStalled(run *Run) {
-	fed := run.Fed()
+	fed, since := run.Fed(), time.Now()
 	s.after(stallLimit, func() {
 		switch {
 		case run.done():
-		case run.Fed() == fed:
+		case run.Fed() == fed && s.Channel.Conn.Heard().Sub(since) > stallLimit/4: // The link is not the cause.
 			s.end()
 		default:
 			s.endIfStalled(run)

@@ -38,10 +38,13 @@ find_lanes() {
 next_lanes() {
 	if [ -n "$lanes_left" ]; then
 		lane=${lanes_left%"${lanes_left#?}"} lanes_left=${lanes_left#??}
-		command exec 4>>"/proc/$out_cat/fd/$lane" 3>>"/proc/$err_cat/fd/$lane"
-	elif [ -n "$lanes" ]; then
+		command exec 4>>"/proc/$out_cat/fd/$lane" 3>>"/proc/$err_cat/fd/$lane" && return
+	fi
+	# They are used up, or a command has changed the mode of one.
+	if [ -n "$lanes" ]; then
 		exec 4>&- 3>&-
 		until wait; do :; done
+		echo ready >&7
 		new_lanes && exec 4>>/dev/fd/6 || return
 		read_lanes &
 		out_cat=$!

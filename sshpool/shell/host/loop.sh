@@ -52,7 +52,10 @@ end_command() {
 	# The marks of a runner that had no command could pass for those of the one before.
 	[ -n "$leader" ] && mark_both "${nonce%-}" "exit $status"
 	marked=$?
-	echo "end $status ${lanes:+ready}" >&7 && return "$marked"
+	echo "end $status ${lanes_left:+ready}" >&7 && return "$marked"
 }
 
-mark_both() { printf '\036%s%s\n' "$1" "$2" >&4 && printf '\036%s%s\n' "$1" "$2" >&3; }
+mark_both() { mark_on 4 "$@" && mark_on 3 "$@"; }
+
+# mark_on opens the pipe afresh if a command has left it full and not blocking.
+mark_on() { printf '\036%s%s\n' "$2" "$3" >&"$1" || printf '\036%s%s\n' "$2" "$3" >>"/dev/fd/$1"; }

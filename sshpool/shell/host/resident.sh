@@ -58,9 +58,9 @@ serve() {
 	} 7>&1 | supervise
 }
 
+# gate first skips the copy of this script, if that came with the boot line.
 gate() {
-	eval "${_sm_skip-}" # the copy of this script, if it came with the boot line
-	SSHMCP_LINK=$shell cat
+	_sm_skip=${_sm_skip-} SSHMCP_LINK=$shell sh -c "${_sm_skip-:}; exec cat"
 	echo closed >&7
 }
 

@@ -32,7 +32,7 @@ _sm_as_root() {
 		printf %s "$_sm_input$_sm_script" | "$_sm_sudo" "$@"
 		exit
 	fi
-	# run_command cannot see root's output filters, so they get a group and a wait here.
+	# end_command cannot see root's output filters, so they get a group and a wait here.
 	set -m
 	(printf %s "$_sm_input$_sm_script" | "$_sm_sudo" "$@") &
 	set +m
