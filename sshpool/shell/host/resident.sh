@@ -60,7 +60,8 @@ serve() {
 
 # gate first skips the copy of this script, if that came with the boot line.
 gate() {
-	_sm_skip=${_sm_skip-} SSHMCP_LINK=$shell sh -c "${_sm_skip-:}; exec cat"
+	export _sm_skip
+	SSHMCP_LINK=$shell sh -c "${_sm_skip-:}; exec cat"
 	echo closed >&7
 }
 
