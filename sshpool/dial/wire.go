@@ -1,12 +1,15 @@
 package dial
 
 import (
+	"bufio"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 )
+
+const bulkRead = 256 << 10
 
 // wire is the byte stream under a connection. Closing it never waits for the other side.
 type wire struct {
@@ -16,6 +19,7 @@ type wire struct {
 	// settled is set once a session starts. Until then sshd leaves Nagle's algorithm on,
 	// and each of our delayed ACKs would hold up its next packet for 40 ms.
 	settled atomic.Bool
+	bulk    *bufio.Reader // nil until a large packet comes
 
 	mu       sync.Mutex // guards cleanups and closed, and is held while they run
 	cleanups []func()
@@ -29,13 +33,28 @@ func newWire(conn net.Conn) *wire {
 }
 
 func (w *wire) Read(p []byte) (int, error) {
+	// The ssh package reads one packet at a time, in two calls. Bulk data is worth a buffer.
+	if w.bulk == nil && len(p) > bulkRead/16 {
+		w.bulk = bufio.NewReaderSize(readerFunc(w.read), bulkRead)
+	}
+	if w.bulk != nil {
+		return w.bulk.Read(p)
+	}
+	return w.read(p)
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func (w *wire) read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
 	if err != nil {
 		w.broken.Store(true)
 		return n, err
 	}
 	w.heard.Store(new(time.Now()))
-	if tcp, ok := w.Conn.(*net.TCPConn); ok && !w.settled.Load() {
+	if tcp, ok := w.Conn.(*net.TCPConn); ok && n < bulkRead/16 && !w.settled.Load() {
 		ackNow(tcp)
 	}
 	return n, nil
