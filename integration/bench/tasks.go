@@ -92,7 +92,7 @@ func coldFleet(r *row) {
 		return s.execOnAll(c, len(hosts))
 	})
 	s.enterXargs(s.freshSSH(hosts...), hosts)
-	r.race(3)
+	r.race(5)
 	r.wantLead(2, "xargs ssh")
 }
 

@@ -21,7 +21,7 @@ const (
 func transferRows(b *bench) {
 	for _, way := range []string{up, down} {
 		b.row("256 MiB "+way, local, func(r *row) {
-			r.copying(way, oneFile(r.size(256*mib))).raceWith(3, "scp", "rsync")
+			r.copying(way, oneFile(r.size(256*mib))).raceWith(7, "scp", "rsync")
 			r.wantLevel("scp")
 		})
 		b.row("256 MiB "+way, far, func(r *row) {
@@ -207,7 +207,7 @@ func forward(r *row, size int) {
 		return err == nil && conn.Close() == nil
 	})
 	r.peer("ssh -L", fetchFrom(addr))
-	r.race(3)
+	r.race(7)
 	r.wantLevel("ssh -L")
 }
 

@@ -56,6 +56,11 @@ type greeting struct {
 // Greet waits for the shell's hello, and returns its streams from there on.
 // What start-up files printed is dropped. If it fails, it closes the channel.
 func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error) {
+	out, errOut, err := greet(ch, terminal)
+	return out.rest, errOut.rest, err
+}
+
+func greet(ch *link.Channel, terminal bool) (out, errOut greeting, err error) {
 	defer ch.Conn.Expect(link.Prompt)()
 	outs, errs := make(chan greeting, 1), make(chan greeting, 1)
 	go func() { outs <- awaitHello(ch, helloOut) }()
@@ -64,7 +69,6 @@ func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error
 	} else {
 		go func() { errs <- awaitHello(ch.Stderr(), helloErr) }()
 	}
-	var out, errOut greeting
 	limit := time.After(helloLimit)
 	for outs != nil || errs != nil {
 		select {
@@ -72,26 +76,26 @@ func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error
 			if outs = nil; out.rest != nil && bytes.Contains(out.noise, []byte(helloErr)) {
 				// Something joins the streams, and the protocol needs both.
 				ch.Close()
-				return nil, nil, &SilenceError{Harmless: true}
+				return out, errOut, &SilenceError{Harmless: true}
 			}
 		case errOut = <-errs:
 			errs = nil
 		case <-limit:
 			ch.Close()
-			return nil, nil, &SilenceError{Harmless: out.rest != nil}
+			return out, errOut, &SilenceError{Harmless: out.rest != nil}
 		}
 	}
 	if out.rest != nil && errOut.rest != nil {
-		return out.rest, errOut.rest, nil
+		return out, errOut, nil
 	}
 	defer ch.Close()
 	select {
 	case <-ch.Exited():
 	case <-limit:
-		return nil, nil, &SilenceError{Stdout: out.noise, Stderr: errOut.noise}
+		return out, errOut, &SilenceError{Stdout: out.noise, Stderr: errOut.noise}
 	}
 	if ch.Broke() {
-		return nil, nil, link.ErrLost
+		return out, errOut, link.ErrLost
 	}
 	silence := &SilenceError{Stdout: out.noise, Stderr: errOut.noise, Exit: ch.Exit()}
 	said := slices.Concat(out.noise, errOut.noise)
@@ -102,7 +106,7 @@ func Greet(ch *link.Channel, terminal bool) (stdout, stderr io.Reader, err error
 	} else {
 		silence.Harmless = quotesBoot.Match(said) || complaint.Match(said)
 	}
-	return nil, nil, silence
+	return out, errOut, silence
 }
 
 func awaitHello(stream io.Reader, word string) greeting {

@@ -13,21 +13,23 @@ import (
 const (
 	helloOut, helloErr = "\x1eout", "\x1eerr"
 	hello              = `printf "\036err" >&2; printf "\036out"; `
+	// ranEarly comes before the hello of a shell that has its script already.
+	ranEarly = "sshmcp-early"
 	// bootLine is all that the account's login shell has to parse.
 	bootLine         = `exec sh -c '` + hello + awaitSetup + `' sshmcp`
 	terminalBootLine = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
 )
 
 // Launch starts script in a POSIX shell. It waits for nothing, and Greet reads the answer.
-func Launch(ch *link.Channel, script string) error { return launch(ch, bootLine, script) }
+func Launch(ch *link.Channel, script string) error { return launch(ch, bootLine, setup(script)) }
 
-func launch(ch *link.Channel, boot, script string) error {
+func launch(ch *link.Channel, boot, input string) error {
 	if err := ch.Start("exec", boot, false); err != nil {
 		return err
 	}
 	// The first lines are for a start-up file that reads, or that has started
 	// another shell. Ours skips them. Greet sees a failure as the channel's end.
-	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+setup(script))
+	_, _ = io.WriteString(ch, "\n\n\n"+bootLine+"\n"+input)
 	return nil
 }
 
@@ -44,7 +46,7 @@ func earlyBootLine(conn *link.Conn, script string) string {
 
 func bootLineWith(script string) string {
 	var line strings.Builder
-	line.WriteString(`exec sh -c '` + hello + `IFS=; _sm_l=$(printf %b "$*"); export _sm_l; exec sh -c "$0" sshmcp' 'eval "unset _sm_l; $_sm_l"'`)
+	line.WriteString(`exec sh -c 'printf ` + ranEarly + `; ` + hello + `IFS=; _sm_l=$(printf %b "$*"); export _sm_l; exec sh -c "$0" sshmcp' 'eval "unset _sm_l; $_sm_l"'`)
 	for part := range slices.Chunk([]byte(script), 700) {
 		line.WriteString(" '" + oneWord(string(part)) + "'")
 	}
@@ -58,10 +60,24 @@ func probe(ch *link.Channel, boot, script string) (stdout, stderr io.Reader, err
 	if !unixServer.Match(ch.Conn.ServerVersion()) {
 		return greetFirst(ch, script, false)
 	}
-	if err := launch(ch, boot, script); err != nil {
+	if boot == bootLine {
+		if err := Launch(ch, script); err != nil {
+			return nil, nil, err
+		}
+		return Greet(ch, false)
+	}
+	// The hello comes as the server begins to take input, and tells whether a copy is needed.
+	if err := launch(ch, boot, ""); err != nil {
 		return nil, nil, err
 	}
-	return Greet(ch, false)
+	out, errOut, err := greet(ch, false)
+	if bytes.HasSuffix(out.noise, []byte(ranEarly)) {
+		script = ""
+	}
+	if err == nil {
+		_, _ = io.WriteString(ch, setup(script)) // The reader sees the channel's end.
+	}
+	return out.rest, errOut.rest, err
 }
 
 // greetFirst sends nothing until a shell has answered, and has silenced any terminal.

@@ -72,7 +72,7 @@ func StartResident(ch *link.Channel, known bool, notify func()) (*Resident, erro
 	script := s.script()
 	boot := earlyBootLine(ch.Conn, script)
 	if known {
-		if err := launch(ch, boot, script); err != nil {
+		if err := launch(ch, boot, setup(script)); err != nil {
 			return nil, err
 		}
 		ch.Farewell = s.farewell
@@ -218,9 +218,13 @@ func (s *Resident) Rest() {
 	if !s.run.unhurried {
 		s.payAgain()
 	}
-	s.after(unhurried, func() {
+	pause := unhurried
+	if s.count == 1 {
+		pause = lingerLimit // Others may still be logging in.
+	}
+	s.after(pause, func() {
 		s.payAgain()
-		s.after(lingerLimit-unhurried, func() {
+		s.after(lingerLimit-pause, func() {
 			if !s.idle[Stdout] || !s.idle[Stderr] {
 				s.end()
 			}

@@ -113,7 +113,7 @@ func TestEveryLoginShellPassesTheBootLineOn(t *testing.T) {
 			}
 			shell := exec.CommandContext(t.Context(), program, "-c", bootLineWith(call("printf %s", want)))
 			shell.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()}
-			if got, err := shell.Output(); err != nil || string(got) != helloOut+want {
+			if got, err := shell.Output(); err != nil || string(got) != ranEarly+helloOut+want {
 				t.Errorf("it printed %.80q: %v", got, err)
 			}
 		})

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # The environment that the person gets at login.
-# shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
+# shellcheck disable=SC2034,SC2154,SC2089,SC2090 # Variables cross between the joined files, and one is code.
 
 # login sets _sm_exports and _sm_functions to what a login shell passes to its
 # children. An interactive one reads past the early return in .bashrc. If that
@@ -9,7 +9,7 @@ login() {
 	bash=$(command -v bash)
 	setsid=$(command -v setsid)
 	runner=${bash:-$(command -v sh)}
-	_sm_dump="printf '\\n%s\\n' $nonce; unset PWD OLDPWD SHLVL PS1 _sm_dump _sm_probe; export -p; echo $nonce-next; ${bash:+declare -fx;} echo $nonce-end"
+	_sm_dump="printf '\\n%s\\n' $nonce; unset PWD OLDPWD SHLVL PS1 _sm_dump; export -p; echo $nonce-next; ${bash:+declare -fx;} echo $nonce-end"
 	found=$(ask_login -i) || { mark 'login partial' && found=$(ask_login); } || mark 'login none'
 	# One variable of an environment holds at most 128 kB.
 	[ "${#found}" -lt 120000 ] || found=${found%%"$nonce-next"*}
@@ -23,15 +23,23 @@ ask_login() {
 	# "exec fish". There it begins with n, so a question that reads it hears "no".
 	probe="$runner ${bash:+--norc }-c 'eval \"\$_sm_dump\"'"
 	{
-		# shellcheck disable=SC2016 # The inner shell expands these.
-		_sm_dump=$_sm_dump _sm_probe=$probe $setsid sh -c '
-			echo "$1-shell $$"
+		{
+			sleep 6 >/dev/null &
+			trap 'kill $!; exit' TERM
+			wait
+			printf '\n%s\n' "$nonce-late"
+		} &
+		echo "$nonce-timer $!"
+		export _sm_dump
+		{
 			case $SHELL in
-			*csh) echo "$_sm_probe" | "$SHELL" -l ;;
-			*) echo "nice $_sm_probe" | "$SHELL" -l $2 -c "$_sm_probe" ;;
+			*csh) echo "$probe" | $setsid "$SHELL" -l & ;;
+			*) echo "nice $probe" | $setsid "$SHELL" -l ${1:+"$1"} -c "$probe" & ;;
 			esac
-			printf "\n%s\n" "$1-gone"' sh "$nonce" "$1" &
-		sh -c 'echo "$1-timer $$"; sleep 6 >/dev/null & trap "kill $!; exit" TERM; wait; printf "\n%s\n" "$1-late"' sh "$nonce" &
+			echo "$nonce-shell $!"
+			wait
+			printf '\n%s\n' "$nonce-gone"
+		} &
 	} </dev/null 2>/dev/null 8<&- | read_login
 }
 
@@ -40,7 +48,7 @@ read_login() {
 	while IFS= read -r line; do
 		case $line in
 		*"$nonce-shell "*) probing=${line##* } ;;
-		*"$nonce-timer "*) timer=${line##* } ;;
+		"$nonce-timer "*) timer=${line##* } ;;
 		"$nonce") inside=1 text= ;;
 		"$nonce-end") result=0 && break ;;
 		"$nonce-gone") break ;;
