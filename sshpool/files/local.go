@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,8 +20,9 @@ import (
 // A localDisk reaches this machine's files through an os.Root at the place that
 // it last found, so that no link leads out of it.
 type localDisk struct {
-	root *os.Root
-	base string
+	root    *os.Root
+	base    string
+	writing sync.Mutex
 }
 
 func (l *localDisk) find(p string) (place, error) {
@@ -115,7 +117,24 @@ func (l *localDisk) list(_ context.Context, dir string) ([]fs.FileInfo, error) {
 
 func (l *localDisk) open(p string, flag int) (file, error) {
 	// A file that has become a pipe since it was listed must not block.
-	return l.root.OpenFile(l.target(p), flag|syscall.O_NONBLOCK, 0o600)
+	opened, err := l.root.OpenFile(l.target(p), flag|syscall.O_NONBLOCK, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return localFile{opened, &l.writing}, nil
+}
+
+// A localFile takes turns with the others to write. Left to the kernel, the
+// writers of one file's pieces would spin on its lock.
+type localFile struct {
+	*os.File
+	turn *sync.Mutex
+}
+
+func (f localFile) Write(data []byte) (int, error) {
+	f.turn.Lock()
+	defer f.turn.Unlock()
+	return f.File.Write(data)
 }
 
 func (l *localDisk) mkdirPrivate(p string) error { return l.root.MkdirAll(l.name(p), 0o700) }

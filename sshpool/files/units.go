@@ -49,7 +49,7 @@ func divide(items []*item, archives bool) []*unit {
 			u.items, u.piece.size = append(u.items, it), u.piece.size+it.size
 		default:
 			// A piece just short of whole windows needs no round trip for a remainder.
-			step := max(min((it.size/64+window/2)/window*window, maxPiece)-blockSize, minPiece)
+			step := max(min((it.size/32+window/2)/window*window, maxPiece)-blockSize, minPiece)
 			for offset := int64(0); offset == 0 || offset < it.size; offset += step {
 				large = append(large, &unit{items: []*item{it}, piece: span{offset, min(step, it.size-offset)}})
 			}
