@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -21,8 +22,13 @@ func TestExecHasTheLoginEnvironment(t *testing.T) {
 	}})
 	c := testbed.Connect(t, server.Host)
 	wantText(t, c.Exec(`first; second; module x; echo "$ODD"`), "exit 0\n1\n2\nloaded x\na\n\"b\" $c\n")
-	for range 5 { // so that there are several shells to go stale
-		c.StartExec("sleep 0.1")
+	// These leave more shells to go stale than one command is offered to.
+	var calls []*testbed.Pending
+	for i := range 12 {
+		calls = append(calls, c.StartExec(fmt.Sprintf("touch in.%d; until [ $(ls in.* | wc -l) = 12 ]; do sleep 0.1; done", i)))
+	}
+	for _, call := range calls {
+		call.Wait().Want("exit 0")
 	}
 	c.Exec("third").Want("exit 127")
 	c.Exec(`echo 'PATH=$HOME/three:$PATH' >>.bashrc`).Want("exit 0")

@@ -149,6 +149,7 @@ func (c *command) attend(run *shell.Run) (unstarted bool, err error) {
 			return false, context.Cause(c.ctx)
 		}
 		if run.Unstarted {
+			c.remote.retire(c.request.Started)
 			return true, nil
 		}
 		return c.recover(run)

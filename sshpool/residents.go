@@ -118,6 +118,21 @@ func (r *Remote) addSpare() {
 	}
 }
 
+// retire closes the idle shells from before a time, once one has turned a command
+// down. If a start-up file has changed, each of the others would do so too.
+func (r *Remote) retire(before time.Time) {
+	for {
+		resident, ok := r.link.Unpark(func(value any) bool {
+			resident, ok := value.(*shell.Resident)
+			return ok && resident.Opened.Before(before)
+		}).(*shell.Resident)
+		if !ok {
+			return
+		}
+		resident.Channel.Close()
+	}
+}
+
 // rest gives back a shell whose command is done.
 func (r *Remote) rest(resident *shell.Resident) {
 	r.greeted(resident)

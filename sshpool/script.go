@@ -83,7 +83,11 @@ func (r *Remote) runRequest(ctx context.Context, request shell.Request, script S
 		if ctx.Err() != nil {
 			return Result{}, fmt.Errorf("%s: %w", r.Host.Alias, context.Cause(ctx))
 		}
-		if run.Unstarted || script.Repeatable && !sink.passed {
+		if run.Unstarted {
+			r.retire(asked)
+			continue
+		}
+		if script.Repeatable && !sink.passed {
 			continue
 		}
 		if closed(run.Started) {
