@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/ask"
 )
@@ -91,7 +93,8 @@ func (p *prompts) environment() []string {
 
 func (p *prompts) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	keepOpen := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer keepOpen()
 	var q prompt
 	if json.NewDecoder(conn).Decode(&q) != nil {
 		return
@@ -110,7 +113,11 @@ func (p *prompts) serve(ctx context.Context, conn net.Conn) {
 		p.refusal = cmp.Or(p.refusal, err)
 		p.refusalMu.Unlock()
 		// Left to go on, ssh would send an empty password, which counts as a wrong one.
+		// So it gets no answer until it has been stopped, along with its askpass.
+		keepOpen()
 		p.cancel(err)
+		_ = conn.SetReadDeadline(time.Now().Add(time.Second)) // It fails only on a closed socket.
+		_, _ = io.Copy(io.Discard, conn)
 	}
 }
 
