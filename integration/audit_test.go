@@ -67,13 +67,18 @@ func TestAuditHasEachHostsOwnOutcome(t *testing.T) {
 	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host, host.As("loop").With("ProxyJump loop")}, Flags: []string{"--audit", path}})
 	c.Exec("true", testbed.Args{"hosts": []string{host.Alias, "loop"}})
 	c.Exec("true", testbed.Args{"hosts": []string{"loop", host.Alias}, "stop_on_error": true})
+	c.Exec(" ", testbed.Args{"hosts": []string{host.Alias}}).WantError("empty")
 	var got []string
+	started := map[string]bool{}
 	for _, entry := range readAudit(t, path) {
-		if entry.Event == "end" {
+		switch action := entry.ID + entry.Host; {
+		case entry.Event == "start":
+			started[action] = entry.Host == "loop" || entry.User == host.User
+		case started[action] == (entry.Event == "end"):
 			got = append(got, entry.Outcome)
 		}
 	}
-	if strings.Join(got, ", ") != "exit 0, failed, failed, skipped" {
+	if strings.Join(got, ", ") != "exit 0, failed, failed, skipped, error" {
 		t.Errorf("the outcomes are %q", got)
 	}
 }

@@ -64,6 +64,31 @@ func TestFleetRollsAndStops(t *testing.T) {
 	}
 }
 
+func TestFleetWaitsForNoHostsConfig(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	c := testbed.Launch(t, testbed.Config{
+		Hosts:     append(fleetOf(server.Host, 3), server.As("loop").With("ProxyJump loop")),
+		SSHConfig: fmt.Sprintf("Match originalhost web1 exec \"until [ -e %s ]; do sleep 0.05; done\"\n", server.Path("ran2")),
+	})
+	c.Exec("touch ran$LC_NODE", testbed.Args{"hosts": []string{"web1", "web2"}}).Want("2 hosts:", "2 exit 0")
+
+	// A host that cannot be resolved stops a rolling change at its own place.
+	c.Exec("true", testbed.Args{"hosts": []string{"web3", "loop", "web2"}, "stop_on_error": true}).
+		Want("3 hosts:", "== loop: failed", "== web2: skipped", "== web3: exit 0")
+}
+
+func TestFleetSetsOffAForcedCommandOncePerHost(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Config: []string{`ForceCommand echo "$SSH_ORIGINAL_COMMAND" | cut -c1-4 >>count`}})
+	c := testbed.Connect(t, fleetOf(server.Host, 2)...)
+	c.Exec("one", testbed.Args{"hosts": "web?"}).Want("2 hosts:", "forced command")
+	c.Exec("two", testbed.Args{"hosts": "web?"}).Want("2 hosts:", "2 exit 0")
+	if got := server.ReadFile("count"); got != "exec\nexec\ntwo\ntwo\n" {
+		t.Errorf("the forced command saw %q", got)
+	}
+}
+
 func TestFleetListsASkippedHostAsNeverStarted(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, acceptsNode)

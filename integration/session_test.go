@@ -65,10 +65,35 @@ func TestSessionKeepsBashState(t *testing.T) {
 	wantText(t, c.Exec(`V=1; g() { case $1 in @(b)) :;; esac; }; shopt -u extglob; set -e; trap 'echo "left $?"' EXIT; (trap 'echo sub' EXIT); false`, inSession), "exit 1\nsub\nleft 1\n")
 	wantText(t, c.Exec(`set +e; trap - EXIT; W=2; __script=mine; exit 3`, inSession), "exit 3\n")
 	c.Exec("shopt -p extglob; shopt -s extglob; type -t g; echo $V $W $__script", inSession).WantOutput("shopt -u extglob\nfunction\n1 2 mine")
+	c.Exec("shopt -s expand_aliases; alias uname='W=3'", inSession).Want("exit 0")
+	wantText(t, c.Exec("uname", inSession), "exit 0\n")
+	c.Exec("echo $W", inSession).WantOutput("3")
 	// A child that prints without end must not damage the state on its way.
 	c.Exec("f() { case $1 in +(a)) echo as;; esac; }; timeout 1 yes >&2 &", inSession).Want("exit 0").WantNot("state from before")
 	wantText(t, c.Exec(`command -v python; echo "${m[k]}" $R ${#big}; f aa; ls /proc/self/fd | wc -l; deactivate; echo "[$VIRTUAL_ENV]"`, inSession),
 		"exit 0\n"+server.Home+"/venv/bin/python\nv w 1 108893\nas\n4\n[]\n")
+}
+
+func TestSessionRunsALoneProgramInItsState(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		server.WriteFile("bin/show", "#!/bin/sh\necho \"$1 $V ${PWD##*/} $(umask)\"; exit 3\n")
+		c := openSession(t, server.Host)
+		for _, step := range [][2]string{
+			{"cd bin; PATH=$PWD:$PATH; export V=1; umask 027; set -e", "exit 0\n"},
+			{"show program", "exit 3\nprogram 1 bin 0027\n"},
+			{"show() { V=$1; }", "exit 0\n"},
+			{"show 2", "exit 0\n"},
+			{"unset -f show", "exit 0\n"},
+			{"cd ..", "exit 0\n"},
+			{"show again", "exit 3\nagain 2 home 0027\n"},
+			{"set -x", "exit 0\n"},
+		} {
+			wantText(t, c.Exec(step[0], inSession), step[1])
+		}
+		if traced := c.Exec("show traced", inSession).Stderr(); strings.TrimLeft(traced, "+") != " show traced" {
+			t.Errorf("the trace is %q", traced)
+		}
+	}, "bash", "busybox")
 }
 
 func TestSessionRunsInOrder(t *testing.T) {

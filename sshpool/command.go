@@ -24,6 +24,7 @@ type Exec struct {
 	TTY        bool
 	Sudo       bool
 	Fleet      *Fleet // nil unless the call runs on several hosts
+	Place      int    // in the Fleet
 }
 
 // command carries a Job from its queue to its end.
@@ -214,7 +215,7 @@ func (c *command) listen(run *shell.Run) {
 func (c *command) conclude(fallback *Status) {
 	c.finished = true
 	outcome := c.capture.Outcome()
-	if c.request.Save && outcome.Refused == "" {
+	if c.request.Save && outcome.Refused == "" && !outcome.Unchanged {
 		c.session.advance(c.Job, outcome.State, c.exec)
 	}
 	if err := c.refusal(outcome.Refused); err != nil {

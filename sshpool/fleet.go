@@ -16,43 +16,44 @@ type Fleet struct {
 	ordered     bool
 	stopOnError bool
 	failed      atomic.Bool
-	allIn       chan struct{} // closed when every job has had its turn
-	last        chan struct{} // closed when the job that joined last has had its turn
+	passed      []chan struct{} // each is closed when all the places before it have had their turn
 }
 
-// NewFleet returns a Fleet. If ordered, commands start in the order of Exec,
-// as a rolling change needs. Otherwise a host takes a slot only once it is
-// connected, so that dead hosts hold up no others.
-func NewFleet(parallel int, ordered, stopOnError bool) *Fleet {
-	f := &Fleet{slots: make(chan struct{}, parallel), ordered: ordered || stopOnError, stopOnError: stopOnError, last: make(chan struct{}), allIn: make(chan struct{})}
-	close(f.last)
+// NewFleet returns a Fleet of so many places, each of which must get a command or
+// Fail. If ordered, commands start in the order of their places, as a rolling
+// change needs. Otherwise a host takes a slot only once it has answered, so that
+// dead hosts hold up no others.
+func NewFleet(places, parallel int, ordered, stopOnError bool) *Fleet {
+	f := &Fleet{slots: make(chan struct{}, parallel), ordered: ordered || stopOnError, stopOnError: stopOnError}
+	for range places + 1 {
+		f.passed = append(f.passed, make(chan struct{}))
+	}
+	close(f.passed[0])
 	return f
 }
 
-// Fail records a failure that came before there was a job.
-func (f *Fleet) Fail() { f.failed.Store(true) }
-
-// Seal is called when all the jobs have joined.
-func (f *Fleet) Seal() {
-	go func() {
-		<-f.last
-		close(f.allIn)
-	}()
+// Fail takes the place of a host that failed before it had a command.
+func (f *Fleet) Fail(place int) {
+	go f.pass(place, func() { f.failed.Store(true) })
 }
 
-// join returns a function that waits for the job's turn. Jobs join one at a time.
+// pass has the next place wait for take, which in turn waits for the places before.
+// So one that gives up early keeps its place, or the next would jump the queue.
+func (f *Fleet) pass(place int, take func()) {
+	<-f.passed[place]
+	take()
+	close(f.passed[place+1])
+}
+
+// join returns a function that waits for the command's turn.
 func (f *Fleet) join(c *command) (awaitTurn func() error) {
-	before, mine, asked := f.last, make(chan struct{}), make(chan struct{})
-	f.last = mine
-	go func() {
-		// One that is cancelled keeps its place, or the next would jump the queue.
-		<-before
+	before, allIn, asked := f.passed[c.exec.Place], f.passed[len(f.passed)-1], make(chan struct{})
+	go f.pass(c.exec.Place, func() {
 		select {
 		case <-asked:
 		case <-c.leaving:
 		}
-		close(mine)
-	}()
+	})
 	return func() error {
 		defer close(asked)
 		if f.ordered {
@@ -61,6 +62,8 @@ func (f *Fleet) join(c *command) (awaitTurn func() error) {
 			case <-c.ctx.Done():
 			}
 		} else if _, err := c.remote.link.Conn(c.ctx); err != nil {
+			return err
+		} else if err := c.remote.requireShell(c.ctx); err != nil && !runsPlain(err) {
 			return err
 		}
 		release, err := hold(c.ctx, f.slots)
@@ -75,7 +78,7 @@ func (f *Fleet) join(c *command) (awaitTurn func() error) {
 			// Others wait for its end, so a broken link must not hide that.
 			defer c.Watch()()
 			select {
-			case <-f.allIn:
+			case <-allIn:
 			case <-c.leaving:
 			}
 		}()
@@ -83,7 +86,7 @@ func (f *Fleet) join(c *command) (awaitTurn func() error) {
 			defer release()
 			c.await(context.WithoutCancel(c.ctx), func() bool { return c.status.Final() || c.exec.Background && c.status.State == Running })
 			if status := c.Status(); status.Final() && !status.OK() {
-				f.Fail()
+				f.failed.Store(true)
 			}
 		}()
 		return nil

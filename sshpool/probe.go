@@ -71,6 +71,12 @@ type noShellError struct {
 
 func (e *noShellError) Unwrap() error { return e.error }
 
+// runsPlain reports whether err says that a host has no shell, and that finding it out set nothing off.
+func runsPlain(err error) bool {
+	first, found := errors.AsType[*noShellError](err)
+	return errors.Is(err, ErrNoShell) && (!found || first.silence.Harmless)
+}
+
 // requireShell fails with ErrNoShell if the host has none.
 func (r *Remote) requireShell(ctx context.Context) error {
 	first, err := r.probe(ctx, false)

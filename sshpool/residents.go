@@ -60,19 +60,23 @@ func (r *Remote) resident(ctx context.Context, urgent bool) (*shell.Resident, er
 	}
 }
 
-// unpark takes an idle shell that is at a stage and was opened after a time, or
-// tells whether one is draining.
+// unpark takes an idle shell that is at a stage, and has answered or was opened
+// after a time. Failing that, it tells whether one is draining.
 func (r *Remote) unpark(want shell.Stage, after time.Time) (_ *shell.Resident, draining bool) {
-	resident, _ := r.link.Unpark(func(value any) bool {
-		resident, ok := value.(*shell.Resident)
-		if !ok {
-			return false
-		}
+	resident := r.unparkIf(func(resident *shell.Resident) bool {
 		stage, usable := resident.Stage()
 		draining = draining || usable && stage == shell.Draining
-		return usable && stage == want && resident.Opened.After(after)
-	}).(*shell.Resident)
+		return usable && stage == want && (resident.Surveys || resident.Opened.After(after))
+	})
 	return resident, draining
+}
+
+func (r *Remote) unparkIf(wanted func(*shell.Resident) bool) *shell.Resident {
+	resident, _ := r.link.Unpark(func(value any) bool {
+		resident, ok := value.(*shell.Resident)
+		return ok && wanted(resident)
+	}).(*shell.Resident)
+	return resident
 }
 
 // openResident starts a shell and parks it, for whoever is first to want it.
@@ -121,14 +125,8 @@ func (r *Remote) addSpare() {
 // retire closes the idle shells from before a time, once one has turned a command
 // down. If a start-up file has changed, each of the others would do so too.
 func (r *Remote) retire(before time.Time) {
-	for {
-		resident, ok := r.link.Unpark(func(value any) bool {
-			resident, ok := value.(*shell.Resident)
-			return ok && resident.Opened.Before(before)
-		}).(*shell.Resident)
-		if !ok {
-			return
-		}
+	old := func(resident *shell.Resident) bool { return resident.Opened.Before(before) }
+	for resident := r.unparkIf(old); resident != nil; resident = r.unparkIf(old) {
 		resident.Channel.Close()
 	}
 }

@@ -60,9 +60,15 @@ func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolReq
 		}
 		return c.render(reply{}, err)
 	}
-	c.record(audit.Start, "")
+	if c.members == nil { // A fleet records each member as it starts.
+		c.record(audit.Start, "")
+	}
 	answer, err := c.run(ctx)
-	c.record(audit.End, c.outcome(answer, err))
+	event := audit.End
+	if c.members != nil && err != nil { // None has started.
+		event = audit.Refused
+	}
+	c.record(event, c.outcome(answer, err))
 	slog.Debug("call", "tool", t.name, "took", time.Since(c.began), "failed", err != nil)
 	return c.render(answer, err)
 }

@@ -1,14 +1,38 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
 
 	"github.com/sshmcp/sshmcp/sshpool"
+	"github.com/sshmcp/sshmcp/tools/audit"
 )
 
 const defaultParallel = 32
+
+// member is one host of a fleet.
+type member struct {
+	name    string
+	remote  *sshpool.Remote // nil until it is resolved
+	err     error           // why it cannot be used
+	outcome string          // for the audit log
+}
+
+// resolveMembers sends the place of each member as soon as it is resolved, so
+// that none waits for another's "ssh -G".
+func (c *call) resolveMembers(ctx context.Context) <-chan int {
+	resolved := make(chan int)
+	for place := range c.members {
+		go func() {
+			m := &c.members[place]
+			m.remote, m.err = c.remote(ctx, m.name)
+			resolved <- place
+		}()
+	}
+	return resolved
+}
 
 // execFleet runs a command on each member, and shows each distinct result once.
 func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exec, w wait) (reply, error) {
@@ -16,14 +40,18 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 	if a.MaxParallel != nil {
 		parallel = min(*a.MaxParallel, maxFleet)
 	}
-	exec.Fleet = sshpool.NewFleet(parallel, a.MaxParallel != nil, a.StopOnError)
+	exec.Fleet = sshpool.NewFleet(len(c.members), parallel, a.MaxParallel != nil, a.StopOnError)
 	results := make([]*result, len(c.members))
 	var jobs []*sshpool.Job
 	var waiting sync.WaitGroup
-	for i, m := range c.members {
-		r := &result{names: []string{m.name}, status: sshpool.Status{State: sshpool.Failed, Err: m.err}}
-		if results[i] = r; m.err != nil {
-			exec.Fleet.Fail()
+	resolved := c.resolveMembers(ctx)
+	for range c.members {
+		exec.Place = <-resolved
+		m := c.members[exec.Place]
+		c.recordOn(audit.Start, "", m)
+		r := &result{names: []string{m.name}, status: sshpool.Status{State: sshpool.Failed, Err: cmp.Or(m.err, c.client.Err())}}
+		if results[exec.Place] = r; r.status.Err != nil {
+			exec.Fleet.Fail(exec.Place)
 			continue
 		}
 		r.job = c.pool.Exec(sshpool.Target{Remote: m.remote}, exec)
@@ -34,7 +62,6 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 			r.notes = append(c.stay(patient, r.job, w), m.remote.News()...)
 		})
 	}
-	exec.Fleet.Seal()
 	stop := c.reportProgress(jobs...)
 	waiting.Wait()
 	stop()

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 	"github.com/sshmcp/sshmcp/tools/policy"
@@ -16,14 +14,6 @@ import (
 
 // maxFleet bounds the hosts of one call.
 const maxFleet = 2000
-
-// member is one host of a fleet.
-type member struct {
-	name    string
-	remote  *sshpool.Remote
-	err     error  // why it cannot be used
-	outcome string // for the audit log
-}
 
 // locate returns the hosts that the call is about. A session's or a known
 // task's host is the one that it was started on.
@@ -114,30 +104,25 @@ func (c *call) usableAliases() ([]hosts.Alias, error) {
 	}), err
 }
 
-// resolve sets the call's target, or its fleet's members.
-func (c *call) resolve(ctx context.Context, specs []string) error {
-	if c.target.Remote != nil {
-		return nil
-	}
-	members := make([]member, len(specs))
-	var resolving errgroup.Group
-	resolving.SetLimit(8)
-	for i, spec := range specs {
-		resolving.Go(func() error {
-			host, err := c.pool.Config.Resolve(ctx, spec)
-			if members[i] = (member{name: spec, err: err}); err == nil {
-				members[i].remote = c.pool.Remote(host)
-			}
-			return nil
-		})
-	}
-	_ = resolving.Wait() // Each member has its own error.
+// resolve sets the call's target, or names its fleet's members.
+func (c *call) resolve(ctx context.Context, specs []string) (err error) {
 	if len(argument[[]string](c.arguments, "hosts")) > 0 {
-		c.members = members
-		return nil
+		for _, spec := range specs {
+			c.members = append(c.members, member{name: spec})
+		}
+	} else if c.target.Remote == nil {
+		c.target.Remote, err = c.remote(ctx, specs[0])
 	}
-	c.target.Remote = members[0].remote
-	return members[0].err
+	return err
+}
+
+// remote is only for a host that has passed the limits.
+func (c *call) remote(ctx context.Context, spec string) (*sshpool.Remote, error) {
+	host, err := c.pool.Config.Resolve(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return c.pool.Remote(host), nil
 }
 
 // task returns the job that task_id names, from this process or from its host.

@@ -12,13 +12,21 @@ import (
 
 // record writes the call to the audit log, a line for each host.
 func (c *call) record(event, outcome string) {
+	members := c.members
+	if members == nil {
+		written := cmp.Or(argument[string](c.arguments, "host"), strings.Join(argument[[]string](c.arguments, "hosts"), ","))
+		members = []member{{name: written, remote: c.target.Remote}}
+	}
+	c.recordOn(event, outcome, members...)
+}
+
+func (c *call) recordOn(event, outcome string, members ...member) {
 	if c.options.Audit == "" {
 		return
 	}
 	text := func(name string) string { return argument[string](c.arguments, name) }
 	entry := audit.Entry{
 		ID: c.id, Event: event, Tool: c.tool.name, Sudo: argument[bool](c.arguments, "sudo"),
-		Host:    cmp.Or(text("host"), strings.Join(argument[[]string](c.arguments, "hosts"), ",")),
 		Session: cmp.Or(text("session"), text("name")), Task: text("task_id"),
 	}
 	if event != audit.End {
@@ -30,10 +38,6 @@ func (c *call) record(event, outcome string) {
 		if command := text("command"); command != "" {
 			entry.SetCommand(command)
 		}
-	}
-	members := c.members
-	if members == nil {
-		members = []member{{name: entry.Host, remote: c.target.Remote}}
 	}
 	entries := make([]audit.Entry, len(members))
 	for i, m := range members {

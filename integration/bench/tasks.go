@@ -12,8 +12,10 @@ import (
 
 func taskRows(b *bench) {
 	for _, roundTrip := range roundTrips {
-		b.row("Warm uname in a session", roundTrip, sessionCommand)
+		b.row("Warm uname in a session", roundTrip, func(r *row) { sessionCommand(r, "uname") })
 	}
+	// Unlike a lone program, a script can change the session's state, which its shell then reports.
+	b.row("A script in a session", far, func(r *row) { sessionCommand(r, "cd . && n=$((n + 1)) && uname") })
 	b.row("From a task's end to the poll's reply", far, pollLatency)
 	b.row("uname on 40 hosts, cold", far, coldFleet)
 	b.row("uname on 40 hosts, warm", far, warmFleet)
@@ -22,10 +24,10 @@ func taskRows(b *bench) {
 	b.row("200 calls at once on one host", far, manyCalls)
 }
 
-func sessionCommand(r *row) {
+func sessionCommand(r *row, command string) {
 	s := r.site(testbed.Options{})
 	opened := map[*testbed.Client]bool{}
-	uname := execOf("uname", s.uname(), args{"session": session})
+	uname := execOf(command, s.uname(), args{"session": session})
 	s.enterBoth(func(c *testbed.Client) float64 {
 		if !opened[c] {
 			c.Call("ssh_connect", args{"name": session, "host": alias}).Want("")
@@ -33,7 +35,7 @@ func sessionCommand(r *row) {
 		}
 		return uname(c)
 	})
-	s.liveSSH(s.host).enter("uname", s.uname())
+	s.liveSSH(s.host).enter(command, s.uname())
 	r.raceWarm(24)
 	if r.roundTrip == far {
 		r.wantUnder(millis(far) + 6)

@@ -16,9 +16,10 @@ var streamNames = [2]string{"out", "err"}
 
 // Outcome is what a command's marks have said.
 type Outcome struct {
-	Code    int
-	Refused string // why the script did not run, if it did not
-	State   *State // as reported, if that was asked for and the shell lived to do it
+	Code      int
+	Refused   string // why the script did not run, if it did not
+	State     *State // as reported, if that was asked for and the shell lived to do it
+	Unchanged bool   // there is no report, as the command could not change the state
 }
 
 // Capture reads one command's two streams, whether they come from its channel
@@ -62,6 +63,8 @@ func (c *Capture) mark(stream int, message string) {
 		if c.ended[Stdout] && c.ended[Stderr] {
 			close(c.ends)
 		}
+	case "unchanged":
+		c.outcome.Unchanged = true
 	case "refused":
 		c.outcome.Refused = value
 	default:

@@ -112,9 +112,10 @@ unset -f _sm_read
 // script's own line numbers are right.
 func (r Request) body(nonce, code, keep string) string {
 	enter := changeDir(r.Dir, nonce, RefusedDir) + keep
-	if name := simpleCommand.FindStringSubmatch(r.Script); name != nil && name[1] != "time" && r.Stdin == "" && r.State == nil && !r.Save {
-		// As with "bash -c", a lone program replaces the shell. Only programs are hashed.
-		code += enter + fmt.Sprintf("_sm_go=%s\nhash %s && hash -t %[2]s >&2 && _sm_go=\"exec $_sm_go\"\n", Quote(r.Script), name[1])
+	lone := r.loneProgram()
+	if lone != "" && r.State == nil && !r.Save {
+		// As with "bash -c", a lone program replaces the shell.
+		code += enter + "_sm_go=" + Quote(r.Script) + "\n" + lone + " && _sm_go=\"exec $_sm_go\"\n"
 		return encodeParts(code+clearRunner, "", "", "")
 	}
 	run, state := `eval "$_sm_script"`, ""
@@ -129,7 +130,12 @@ func (r Request) body(nonce, code, keep string) string {
 		// Only a script that bash reads as a file has it, and one that compares it with $0 would do nothing.
 		run = `[ -z "${BASH-}" ] || eval 'exec "$BASH" --norc <(printf %s "$_sm_script")'; ` + run
 	}
-	code += enter + clearRunner
+	code += enter
+	if lone != "" && r.Save && r.State != nil && !strings.ContainsAny(r.State.options, "vx") {
+		// It cannot change the shell's state, so that needs no report.
+		code += lone + " && {\n" + printMark(nonce, "unchanged") + "\n" + clearRunner + "exec " + r.Script + "\n}\n"
+	}
+	code += clearRunner
 	if r.Save {
 		code += "_sm_open_report\n"
 		run = `command trap "$_sm_hook" EXIT; { ` + run +
@@ -142,6 +148,16 @@ func (r Request) body(nonce, code, keep string) string {
 		run = fmt.Sprintf(lastpipe+`command printf %%b "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
 	}
 	return encodeParts(code+"_sm_go="+Quote(run), state, r.Script, input)
+}
+
+// loneProgram returns a test that holds if the script only starts a program, or "" if it cannot.
+func (r Request) loneProgram() string {
+	name := simpleCommand.FindStringSubmatch(r.Script)
+	if name == nil || name[1] == "time" || r.Stdin != "" {
+		return ""
+	}
+	// Only programs are hashed.
+	return fmt.Sprintf("hash %s && hash -t %[1]s >&2 && ! alias %[1]s >&2", name[1])
 }
 
 // changeDir takes a path literally, but for a leading "~".

@@ -7,7 +7,7 @@
 # fails, a plain one is tried, and then commands go on without.
 login() {
 	bash=$(command -v bash)
-	setsid=$(command -v setsid)
+	command -v setsid >/dev/null && setsid=setsid || setsid=
 	runner=${bash:-$(command -v sh)}
 	_sm_dump="printf '\\n%s\\n' $nonce; unset PWD OLDPWD SHLVL PS1 _sm_dump; export -p; echo $nonce-next; ${bash:+declare -fx;} echo $nonce-end"
 	found=$(ask_login -i) || { mark 'login partial' && found=$(ask_login); } || mark 'login none'
@@ -23,13 +23,9 @@ ask_login() {
 	# "exec fish". There it begins with n, so a question that reads it hears "no".
 	probe="$runner ${bash:+--norc }-c 'eval \"\$_sm_dump\"'"
 	{
-		{
-			sleep 6 >/dev/null &
-			trap 'kill $!; exit' TERM
-			wait
-			printf '\n%s\n' "$nonce-late"
-		} &
-		echo "$nonce-timer $!"
+		sleep 6 >/dev/null &
+		timer=$!
+		echo "$nonce-timer $timer"
 		export _sm_dump
 		{
 			case $SHELL in
@@ -40,6 +36,7 @@ ask_login() {
 			wait
 			printf '\n%s\n' "$nonce-gone"
 		} &
+		wait "$timer" && printf '\n%s\n' "$nonce-late"
 	} </dev/null 2>/dev/null 8<&- | read_login
 }
 

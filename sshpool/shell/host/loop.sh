@@ -9,7 +9,7 @@ run_commands() {
 	find_lanes
 	# Once a command has become a task, $$ is gone.
 	while kill -0 $$ && next_lanes && mark_both "$nonce" "ready $count"; do
-		[ "$count" = 0 ] || read -r word
+		[ "$count" = 0 ] || { unset _sm_skip && read -r word; }
 		[ "$word" = again ] || break
 		count=$((count + 1))
 		if [ -n "$lanes" ]; then

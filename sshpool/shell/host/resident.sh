@@ -58,10 +58,8 @@ serve() {
 	} 7>&1 | supervise
 }
 
-# gate first skips the copy of this script, if that came with the boot line.
 gate() {
-	export _sm_skip
-	SSHMCP_LINK=$shell sh -c "${_sm_skip-:}; exec cat"
+	SSHMCP_LINK=$shell cat
 	echo closed >&7
 }
 

@@ -10,6 +10,8 @@
 _sm_home=${1:-$HOME}
 set --
 read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ _sm_born _ </proc/self/stat || echo "runner $$" >&7
+# The first runner skips the copy of the resident's script, if that came with the boot line.
+[ -z "${_sm_skip-}" ] || eval "$_sm_skip; unset _sm_skip _sm_l _sm_p"
 eval "$_sm_exports"
 export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat AWS_PAGER='' DEBIAN_FRONTEND=noninteractive PYTHONUNBUFFERED=1
 
