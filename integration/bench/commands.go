@@ -79,7 +79,7 @@ func firstCall(r *row) {
 	uname := execOf("uname", s.uname())
 	r.ours(stdio, func() float64 {
 		c := s.launch(testbed.Config{})
-		defer quit(c)
+		defer s.leave(c)
 		return uname(c)
 	})
 	s.freshSSH(s.host).enter("uname", s.uname())

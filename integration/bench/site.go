@@ -84,6 +84,12 @@ func quit(c *testbed.Client) {
 	c.Wait()
 }
 
+// leave also waits for the shells to end, which would otherwise slow the next contender's turn.
+func (s *site) leave(c *testbed.Client) {
+	quit(c)
+	testbed.Eventually(s, "the shells have ended", func() bool { return len(s.server.Processes("")) == 0 })
+}
+
 func took(reply testbed.Reply) float64 { return millis(reply.Took) }
 
 // finish polls for as long as a reply says that its work goes on.

@@ -90,11 +90,11 @@ func coldFleet(r *row) {
 	hosts := s.fleet(r.size(40))
 	r.ours(stdio, func() float64 {
 		c := s.launch(testbed.Config{Hosts: hosts})
-		defer quit(c)
+		defer s.leave(c)
 		return s.execOnAll(c, len(hosts))
 	})
 	s.enterXargs(s.freshSSH(hosts...), hosts)
-	r.race(5)
+	r.race(7)
 	r.wantLead(2, "xargs ssh")
 }
 
