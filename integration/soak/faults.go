@@ -19,13 +19,23 @@ const (
 	cancelled   = "cancelled calls"
 )
 
+// deal takes the next kind from a shuffled deck, so that even a short run meets every kind.
+func (s *soak) deal(random *rand.Rand) (kind string) {
+	if len(s.deck) == 0 {
+		s.deck = []string{cut, frozen, restarted, shellKilled, diskFull, cancelled, selfKilled}
+		random.Shuffle(len(s.deck), func(i, j int) { s.deck[i], s.deck[j] = s.deck[j], s.deck[i] })
+	}
+	kind, s.deck = s.deck[0], s.deck[1:]
+	return kind
+}
+
 // pickFault draws the next fault, and returns the function that makes it strike.
 func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
-	kinds := []string{cut, frozen, restarted, shellKilled, diskFull, cancelled, selfKilled}
-	if !mayKill {
-		kinds = kinds[:len(kinds)-1]
+	kind := s.deal(random)
+	for kind == selfKilled && !mayKill {
+		kind = s.deal(random)
 	}
-	kind, site, draw := kinds[random.IntN(len(kinds))], s.sites[random.IntN(len(s.sites))], random.IntN(1<<30)
+	site, draw := s.sites[random.IntN(len(s.sites))], random.IntN(1<<30)
 	return func() {
 		s.mark(kind, 1)
 		// Work that starts a moment later may be the first to meet the damage.

@@ -37,6 +37,7 @@ type soak struct {
 	t     testbed.TB
 	sites []*site
 	local string
+	deck  []string // the kinds of fault still to be dealt
 
 	mu       sync.Mutex // guards the rest
 	client   *testbed.Client
