@@ -92,6 +92,9 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 		}
 		id := reply.TaskID()
 		for alive = false; !alive; {
+			if len(w.found()) >= maxProblems {
+				return "", false // This poll may be what ends each new process.
+			}
 			if w.current() != c {
 				c, stdout, stderr = w.current(), "", "" // A new process shows it all again.
 			}

@@ -62,13 +62,26 @@ func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
 		case cancelled:
 			s.cancelACall(site, time.Duration(draw%100)*time.Millisecond)
 		case selfKilled:
-			old := s.current()
-			next := old.Another()
-			s.mu.Lock()
-			s.client = next
-			s.mu.Unlock()
-			old.Kill()
+			s.replace(s.current())
 		}
+	}
+}
+
+// replace kills a process once its successor is up. So one that dies while it
+// is still the current one was not killed by the soak.
+func (s *soak) replace(old *testbed.Client) {
+	s.replacing.Lock()
+	defer s.replacing.Unlock()
+	if s.current() != old {
+		return
+	}
+	next := old.Another()
+	s.mu.Lock()
+	s.client = next
+	s.mu.Unlock()
+	old.Kill()
+	if code := old.Wait(); code != -1 {
+		s.problem("sshmcp exited by itself, with code %d: %s", code, old.Stderr())
 	}
 }
 

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -25,6 +26,7 @@ const (
 	// its command over and because the machine is busy.
 	maxWait, slack = 10 * time.Second, 4 * time.Second
 	timeLimit      = time.Hour
+	maxProblems    = 10
 )
 
 // A site is a server, and the link to it.
@@ -38,6 +40,8 @@ type soak struct {
 	sites []*site
 	local string
 	deck  []string // the kinds of fault still to be dealt
+
+	replacing sync.Mutex // guards the change from one process to the next
 
 	mu       sync.Mutex // guards the rest
 	client   *testbed.Client
@@ -87,7 +91,7 @@ func (s *soak) run(seed uint64, operations, faults int) {
 	}
 	moments := random.Perm(operations)[:min(faults, operations)]
 	done := 0
-	for ; done < operations && time.Since(began) < timeLimit && len(s.found()) < 10; done++ {
+	for ; done < operations && time.Since(began) < timeLimit && len(s.found()) < maxProblems; done++ {
 		queue <- done + 1
 		if slices.Contains(moments, done) {
 			// The last process must live long enough to show a leak.
@@ -146,17 +150,18 @@ func (s *soak) current() *testbed.Client {
 	return s.client
 }
 
-// call reports false if the process was killed before it replied.
+// call reports false if there was no reply, which only a kill may cause.
 func (s *soak) call(c *testbed.Client, tool string, args testbed.Args) (testbed.Reply, bool) {
 	pending := c.Start(tool, args)
 	late := time.AfterFunc(maxWait+slack, func() {
 		s.problem("%s %.200v outlasted its wait", tool, args)
-		c.Kill()
+		s.replace(c)
 	})
 	reply, err := pending.Result()
 	late.Stop()
-	if err != nil {
-		time.Sleep(50 * time.Millisecond) // until its successor is up
+	if err != nil && (s.current() == c || !errors.Is(err, testbed.ErrExited)) {
+		s.problem("%s got no result, and no kill explains it: %v", tool, err)
+		s.replace(c)
 	}
 	return reply, err == nil
 }
