@@ -84,7 +84,7 @@ func (s *site) raceChange(ours func(c *testbed.Client, old, next string) testbed
 	})
 	s.raceWarm(12)
 	if s.roundTrip == far {
-		s.want(s.median(stdio) < 7*millis(far), "at most 6 round trips")
+		s.want(s.median(stdio) <= 6*millis(far), "at most 6 round trips")
 	}
 }
 
