@@ -23,6 +23,8 @@ func commandRows(b *bench) {
 		b.row("Warm uname, dialled by OpenSSH", roundTrip, func(r *row) {
 			unameBesideSSH(r, testbed.Options{ViaOpenSSH: true}, 30)
 		})
+	}
+	for _, roundTrip := range roundTrips {
 		b.row("1 MB of output", roundTrip, largeOutput)
 		b.row("100 kB script", roundTrip, largeScript)
 	}

@@ -71,10 +71,10 @@ func (s *site) enter(sample func(*testbed.Client) float64, flags ...string) {
 }
 
 // enterBoth enters sshmcp over each transport.
-func (s *site) enterBoth(sample func(*testbed.Client) float64) {
-	s.enter(sample)
+func (s *site) enterBoth(sample func(*testbed.Client) float64, flags ...string) {
+	s.enter(sample, flags...)
 	if s.bench.http {
-		c := s.connect(testbed.Config{HTTP: true})
+		c := s.connect(testbed.Config{HTTP: true, Flags: flags})
 		s.ours(overHTTP, func() float64 { return sample(c) })
 	}
 }

@@ -16,7 +16,9 @@ func taskRows(b *bench) {
 	}
 	// Unlike a lone program, a script can change the session's state, which its shell then reports.
 	b.row("A script in a session", far, func(r *row) { sessionCommand(r, "cd . && n=$((n + 1)) && uname") })
-	b.row("From a task's end to the poll's reply", far, pollLatency)
+	for _, roundTrip := range roundTrips {
+		b.row("From a task's end to the poll's reply", roundTrip, pollLatency)
+	}
 	b.row("uname on 40 hosts, cold", far, coldFleet)
 	b.row("uname on 40 hosts, warm", far, warmFleet)
 	b.row("A task that prints 100 MB", far, func(r *row) { talkative(r, true) })
@@ -58,8 +60,12 @@ func pollLatency(r *row) {
 			poll.Wait().Want("exit 7")
 		})
 	})
+	if r.roundTrip != far {
+		r.race(3)
+		return
+	}
 	r.race(7)
-	r.wantUnder(millis(r.roundTrip) + 20)
+	r.wantUnder(millis(far) + 20)
 }
 
 // execOnAll has each host add a line to a file, as a reply that groups equal

@@ -2,12 +2,13 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"strings"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
 
-// toolRows time the tools that the other groups leave out, on small inputs.
+// toolRows time the tools that the other groups leave out.
 func toolRows(b *bench) {
 	for _, tool := range []struct {
 		name, want string
@@ -29,77 +30,21 @@ func toolRows(b *bench) {
 		name    string
 		measure func(*site)
 	}{
-		{"Read a small file", readFile},
-		{"Write a small file", writeFile},
-		{"Edit a small file", editFile},
+		{"Read a small file", readSmallFile},
+		{"Write a small file", func(s *site) { s.enterWrite(smallFile); s.raceSmallChange() }},
+		{"Edit a small file", func(s *site) { s.enterEdit(smallFile); s.raceSmallChange() }},
+		{"Read 1 MB, with --max-output raised", readLargeFile},
+		{"Write a 1 MB file", func(s *site) { s.enterWrite(s.largeFile()); s.race(3) }},
+		{"Edit a 1 MB file", func(s *site) { s.enterEdit(s.largeFile()); s.race(3) }},
 		{"Open and end a session", openSession},
 		{"Cancel a task", cancelTask},
 		{"Answer a prompt", answerPrompt},
+		{"Open and close a forward", openForward},
 	} {
 		for _, roundTrip := range roundTrips {
 			b.row(tool.name, roundTrip, func(r *row) { tool.measure(r.site(testbed.Options{})) })
 		}
 	}
-}
-
-var smallFile = strings.Repeat("setting = value\n", 100) + lastLine + "\n"
-
-func readFile(s *site) {
-	s.server.WriteFile("small", smallFile)
-	s.enterBoth(func(c *testbed.Client) float64 {
-		return took(c.Call("ssh_read_file", args{"host": alias, "path": "small"}).Want("", lastLine))
-	})
-	s.liveSSH(s.host).enter("cat small", lastLine)
-	s.raceWarm(15)
-	if s.roundTrip == far {
-		s.wantLead(1, "ssh")
-	}
-}
-
-// change has replace turn one version of a file into the next, and checks it.
-func (s *site) change(replace func(old, next string) float64) float64 {
-	old := strings.TrimPrefix(s.server.ReadFile("small"), smallFile)
-	var version int
-	_, _ = fmt.Sscanf(old, "version %d", &version) // checked below
-	next := fmt.Sprintf("version %d\n", version+1)
-	elapsed := replace(old, next)
-	s.equal("the file", s.server.ReadFile("small"), smallFile+next)
-	return elapsed
-}
-
-func (s *site) raceChange(ours func(c *testbed.Client, old, next string) testbed.Reply, command func(old, next string) (text, stdin string)) {
-	s.server.WriteFile("small", smallFile+"version 0\n")
-	s.enterBoth(func(c *testbed.Client) float64 {
-		return s.change(func(old, next string) float64 { return took(ours(c, old, next).Want("")) })
-	})
-	o := s.liveSSH(s.host)
-	s.peer("ssh", func() float64 {
-		return s.change(func(old, next string) float64 {
-			text, stdin := command(old, next)
-			cmd := o.command("ssh", alias, text)
-			cmd.Stdin = strings.NewReader(stdin)
-			elapsed, _ := s.time(cmd)
-			return elapsed
-		})
-	})
-	s.raceWarm(12)
-	if s.roundTrip == far {
-		s.want(s.median(stdio) <= 6*millis(far), "at most 6 round trips")
-	}
-}
-
-func writeFile(s *site) {
-	s.raceChange(func(c *testbed.Client, _, next string) testbed.Reply {
-		return c.Call("ssh_write_file", args{"host": alias, "path": "small", "content": smallFile + next})
-	}, func(_, next string) (string, string) { return "cat >small", smallFile + next })
-}
-
-func editFile(s *site) {
-	s.raceChange(func(c *testbed.Client, old, next string) testbed.Reply {
-		return c.Call("ssh_edit_file", args{"host": alias, "path": "small", "old_string": old, "new_string": next})
-	}, func(old, next string) (string, string) {
-		return fmt.Sprintf("sed -i 's/%s/%s/' small", strings.TrimSpace(old), strings.TrimSpace(next)), ""
-	})
 }
 
 func openSession(s *site) {
@@ -124,6 +69,23 @@ func answerPrompt(s *site) {
 	s.enterBoth(func(c *testbed.Client) float64 {
 		prompt := c.Exec(`read -rp 'Go on? [y/N] ' answer; echo "got $answer"`, args{"tty": true}).Want("running", "Go on?")
 		return took(prompt) + took(c.Call("ssh_send_input", args{"task_id": prompt.TaskID(), "text": "y\n"}).Want("", "got y"))
+	})
+	s.race(3)
+}
+
+func openForward(s *site) {
+	const size = 1000
+	service := serveBytes(s.row, size)
+	s.enterBoth(func(c *testbed.Client) float64 {
+		opened := c.Call("ssh_forward", args{"host": alias, "remote": service}).Want("")
+		addr := strings.Fields(opened.Text)[0]
+		s.fetch(addr, size)
+		closed := c.Call("ssh_forward", args{"host": alias, "remote": service, "close": true}).Want("closed")
+		if conn, err := net.Dial("tcp", addr); err == nil {
+			_ = conn.Close()
+			s.Fatalf("%s: %s still listens", s.title(), addr)
+		}
+		return took(opened) + took(closed)
 	})
 	s.race(3)
 }

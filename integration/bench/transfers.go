@@ -28,6 +28,14 @@ func transferRows(b *bench) {
 			r.copying(way, oneFile(r.size(256*mib))).raceWith(3, "scp", "rsync")
 			r.wantLead(3, "scp")
 		})
+		for _, roundTrip := range []time.Duration{10 * ms, 150 * ms} {
+			b.row("8 MB "+way, roundTrip, func(r *row) {
+				c := r.copying(way, oneFile(r.size(8*mb)))
+				c.enterBoth(c.byClient)
+				c.enterPrograms("scp")
+				r.race(3)
+			})
+		}
 		for _, roundTrip := range roundTrips {
 			b.row("100 kB "+way, roundTrip, func(r *row) { smallTransfer(r.copying(way, oneFile(100_000))) })
 		}
@@ -183,16 +191,7 @@ func forward(r *row, size int) {
 	s := r.site(testbed.Options{})
 	service := serveBytes(r, size)
 	fetchFrom := func(addr string) func() float64 {
-		return func() float64 {
-			return timed(func() {
-				conn, err := net.Dial("tcp", addr)
-				r.check(err)
-				defer conn.Close()
-				n, err := io.Copy(io.Discard, conn)
-				r.check(err)
-				r.equal("the count of bytes", int(n), size)
-			})
-		}
+		return func() float64 { return timed(func() { r.fetch(addr, size) }) }
 	}
 	reply := s.launch(testbed.Config{}).Call("ssh_forward", args{"host": alias, "remote": service}).Want("")
 	for _, addr := range regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(reply.Text, -1) {
@@ -209,6 +208,16 @@ func forward(r *row, size int) {
 	r.peer("ssh -L", fetchFrom(addr))
 	r.race(7)
 	r.wantLevel("ssh -L")
+}
+
+// fetch reads all that addr sends, which must be size bytes.
+func (r *row) fetch(addr string, size int) {
+	conn, err := net.Dial("tcp", addr)
+	r.check(err)
+	defer conn.Close()
+	n, err := io.Copy(io.Discard, conn)
+	r.check(err)
+	r.equal("the count of bytes", int(n), size)
 }
 
 // serveBytes sends size bytes to each caller, and returns its address.
