@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -31,6 +32,7 @@ func commandRows(b *bench) {
 	b.row("Warm uname, 300 ms start-up file", far, slowStartUp)
 	b.row("First call to a host", far, firstCall)
 	b.row("Warm sudo", far, warmSudo)
+	b.row("Warm sudo, with a password", far, warmSudoWithPassword)
 }
 
 func execOf(command, want string, more ...args) func(*testbed.Client) float64 {
@@ -119,12 +121,23 @@ func largeScript(r *row) {
 }
 
 func warmSudo(r *row) {
-	s := r.site(testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"})
-	s.enter(execOf("id -un", "root", args{"sudo": true}))
-	s.liveSSH(s.host).enter("sudo id -un", "root")
+	r.site(testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"}).raceSudo("sudo id -un")
+}
+
+func warmSudoWithPassword(r *row) {
+	const password = "sesame"
+	s := r.site(testbed.Options{Password: password, Sudoers: "tester ALL=(ALL) ALL"})
+	askpass := testbed.WriteFile(r, filepath.Join(s.dir, "askpass"), "#!/bin/sh\necho "+password+"\n", 0o755)
+	s.raceSudo("echo "+password+" | sudo -k -S -p '' id -un", "--askpass", askpass)
+}
+
+// raceSudo sets the sudo argument beside a command that calls sudo itself.
+func (s *site) raceSudo(command string, flags ...string) {
+	s.enter(execOf("id -un", "root", args{"sudo": true}), flags...)
+	s.liveSSH(s.host).enter(command, "root")
 	c := s.connect(testbed.Config{Hosts: []testbed.Host{s.server.Host}})
 	const own = "sudo itself, with no delay"
-	r.ours(own, func() float64 { return execOf("sudo id -un", "root")(c) })
-	r.raceWarm(30)
-	r.want(r.median(stdio) <= millis(r.roundTrip)+r.median(own)+6, "a round trip + sudo itself + 6 ms")
+	s.ours(own, func() float64 { return execOf(command, "root")(c) })
+	s.raceWarm(30)
+	s.want(s.median(stdio) <= millis(s.roundTrip)+s.median(own)+6, "a round trip + sudo itself + 6 ms")
 }
