@@ -81,7 +81,7 @@ func TestSessionRunsALoneProgramInItsState(t *testing.T) {
 		for _, step := range [][2]string{
 			{"cd bin; PATH=$PWD:$PATH; export V=1; umask 027; set -e", "exit 0\n"},
 			{"show program", "exit 3\nprogram 1 bin 0027\n"},
-			{"show() { V=$1; }", "exit 0\n"},
+			{"show() { V=$1; }; hash() { echo mine; }", "exit 0\n"},
 			{"show 2", "exit 0\n"},
 			{"unset -f show", "exit 0\n"},
 			{"cd ..", "exit 0\n"},
@@ -94,6 +94,19 @@ func TestSessionRunsALoneProgramInItsState(t *testing.T) {
 			t.Errorf("the trace is %q", traced)
 		}
 	}, "bash", "busybox")
+}
+
+func TestSessionTaskIsWholeForAnotherProcess(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Files: map[string]string{"count": "seq 5; until [ -e go ]; do sleep 0.05; done; seq 6 9\n"}})
+	c := openSession(t, server.Host)
+	id := c.Exec("sh count", inSession, testbed.Args{"wait_for": "5"}).TaskID()
+	c.CloseStdin()
+	c.Wait()
+	server.WriteFile("go", "")
+	if last, stdout := pollToEnd(c.Another(), id); !last.Is("exit 0") || stdout != numbers(9) {
+		t.Errorf("the task printed %q, and ended in %q", stdout, last.Text)
+	}
 }
 
 func TestSessionRunsInOrder(t *testing.T) {

@@ -131,9 +131,8 @@ func (r Request) body(nonce, code, keep string) string {
 		run = `[ -z "${BASH-}" ] || eval 'exec "$BASH" --norc <(printf %s "$_sm_script")'; ` + run
 	}
 	code += enter
-	if lone != "" && r.Save && r.State != nil && !strings.ContainsAny(r.State.options, "vx") {
-		// It cannot change the shell's state, so that needs no report.
-		code += lone + " && {\n" + printMark(nonce, "unchanged") + "\n" + clearRunner + "exec " + r.Script + "\n}\n"
+	if lone != "" && r.Save && r.State != nil {
+		code += lone + " && _sm_lone=1\n"
 	}
 	code += clearRunner
 	if r.Save {
@@ -157,7 +156,7 @@ func (r Request) loneProgram() string {
 		return ""
 	}
 	// Only programs are hashed.
-	return fmt.Sprintf("hash %s && hash -t %[1]s >&2 && ! alias %[1]s >&2", name[1])
+	return fmt.Sprintf("command hash %s && command hash -t %[1]s >&2 && ! command alias %[1]s >&2", name[1])
 }
 
 // changeDir takes a path literally, but for a leading "~".

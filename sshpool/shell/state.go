@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -115,6 +116,9 @@ func (r *stateReader) read(kind, value string) {
 		r.posix = true
 		r.text.WriteString(value + "\n")
 	case "saved":
+		if !r.posix && value != strconv.Itoa(r.text.Len()) {
+			return
+		}
 		r.state = &State{Dir: strings.Join(r.dir, "\n"), text: r.text.String(), posix: r.posix}
 		if !r.posix {
 			r.state.text = "eval " + r.state.text // bash sends it as one quoted word.

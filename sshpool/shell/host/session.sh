@@ -49,11 +49,13 @@ _sm_save() {
 	fi || :
 }
 
-# Each mark is short enough to be one atomic write, so a child that is still
-# printing cannot land inside it.
+# Each mark is short enough to be one write, even for bash 4, so a child that is
+# still printing cannot land inside it. Where it does, the size gives that away.
 _sm_report() {
 	set +avx
 	unset -f printf set unset export declare compgen shopt alias umask ulimit echo read
+	# A lone program cannot have changed anything.
+	[ -z "${_sm_lone-}" ] || { _sm_mark unchanged && return; }
 	_sm_mark "options $_sm_saved"
 	_sm_text=$PWD$_sm_nl
 	while [ -n "$_sm_text" ]; do
@@ -66,15 +68,17 @@ _sm_report() {
 	else
 		_sm_describe_sh | while IFS= read -r _sm_line; do _sm_mark "line $_sm_line"; done
 	fi
-	_sm_mark saved
+	_sm_mark "saved ${_sm_size-}"
 }
 
 _sm_send_quoted() {
 	printf -v _sm_text %q "$_sm_text"
-	_sm_at=0
-	while [ "$_sm_at" -lt "${#_sm_text}" ]; do
-		_sm_mark "state ${_sm_text:_sm_at:3500}"
-		_sm_at=$((_sm_at + 3500))
+	_sm_at=0 _sm_size=${#_sm_text}
+	while [ "$_sm_at" -lt "$_sm_size" ]; do
+		# Taking a part costs as much as the whole is long.
+		[ $((_sm_at % 96000)) != 0 ] || _sm_part=${_sm_text:_sm_at:96000}
+		_sm_mark "state ${_sm_part:_sm_at%96000:960}"
+		_sm_at=$((_sm_at + 960))
 	done
 }
 
