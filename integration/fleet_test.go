@@ -89,6 +89,28 @@ func TestFleetSetsOffAForcedCommandOncePerHost(t *testing.T) {
 	}
 }
 
+func TestFleetRollsInTheBackground(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	c := testbed.Connect(t, fleetOf(server.Host, 2)...)
+	reply := c.Exec("until [ -e go ]; do sleep 0.05; done; false", inBackground, testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true}).
+		Want("2 hosts:", "== web1: running", "== web2: queued")
+	server.WriteFile("go", "")
+	poll(c, regexp.MustCompile(`web2:\w{12}`).FindString(reply.Text)).WantError("not started")
+}
+
+func TestFleetCancelStopsHostsThatItNoLongerWaitsFor(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, acceptsNode)
+	c := testbed.Connect(t, fleetOf(server.Host, 2)...)
+	call := c.StartExec("echo up $LC_NODE; sleep $((90 + LC_NODE))", testbed.Args{"hosts": "web?", "wait_for": "up 1"})
+	testbed.Eventually(t, "one is a task, and both run", func() bool {
+		return server.Exists(taskStore) && len(server.Processes("sleep 9")) == 2
+	})
+	call.Cancel()
+	testbed.Eventually(t, "both have ended", func() bool { return len(server.Processes("sleep 9")) == 0 })
+}
+
 func TestFleetListsASkippedHostAsNeverStarted(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, acceptsNode)

@@ -109,6 +109,7 @@ func TestCountsHaveLimits(t *testing.T) {
 	}
 	c.Call("ssh_connect", testbed.Args{"name": "more", "host": server.Alias}).WantError("1000 sessions are open")
 	c.Exec("true", testbed.Args{"hosts": strings.Fields(numbers(2001))}).WantError("more than 2000 hosts")
+	c.Exec("true", testbed.Args{"hosts": strings.Repeat("*w", 3000)}).WantError("4096 bytes")
 	if peak := c.PeakRSS(); peak > 150<<20 && !testbed.Race() {
 		t.Errorf("sshmcp held %d MB", peak>>20)
 	}

@@ -100,6 +100,16 @@ func TestLimitsHoldForEveryTool(t *testing.T) {
 	}
 }
 
+func TestLimitsHoldForAnAllowedAddress(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	address := testbed.Args{"host": server.User + "@" + server.Addr()}
+	for _, limit := range []string{"--read-only-host", "--confirm-host"} {
+		c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.As("prod")}, Flags: []string{"--allow-host=*", limit + "=prod"}, Elicit: testbed.Decline})
+		c.Exec("true", address).WantError(limit)
+	}
+}
+
 func TestLimitsFollowATaskToItsHost(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})

@@ -356,6 +356,27 @@ func TestTaskPollSendsProgressAndCanBeCancelled(t *testing.T) {
 	wantText(t, poll(c, id), "exit 0\nepoch 1\n")
 }
 
+func TestTaskPollStartsNoProcessWhileItWaits(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Shell: "bash"})
+	c := testbed.Connect(t, server.Host)
+	id := c.Exec("sleep 300", inBackground).TaskID()
+	call := c.Start("ssh_poll_task", testbed.Args{"task_id": id, "timeout_seconds": 50})
+	// The server numbers its own processes, so a look at the last number is the only one that counts.
+	last := func() (pid int) {
+		_, _ = fmt.Sscan(server.Sh("echo $$"), &pid)
+		return pid
+	}
+	testbed.Eventually(t, "the host is at rest", func() bool {
+		before := last()
+		time.Sleep(2 * time.Second)
+		return last() == before+1
+	})
+	if call.Done() {
+		t.Errorf("the poll has ended: %s", call.Wait().Text)
+	}
+}
+
 func TestTaskEndsAreSeenAmongMany(t *testing.T) {
 	t.Parallel()
 	c := testbed.Connect(t, testbed.Start(t, testbed.Options{}).Host)

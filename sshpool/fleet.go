@@ -32,6 +32,9 @@ func NewFleet(places, parallel int, ordered, stopOnError bool) *Fleet {
 	return f
 }
 
+// Queues reports whether a place has to wait for the end of another's command, even one in the background.
+func (f *Fleet) Queues(place int) bool { return f.ordered && place >= cap(f.slots) }
+
 // Fail takes the place of a host that failed before it had a command.
 func (f *Fleet) Fail(place int) {
 	go f.pass(place, func() { f.failed.Store(true) })
@@ -84,7 +87,9 @@ func (f *Fleet) join(c *command) (awaitTurn func() error) {
 		}()
 		go func() {
 			defer release()
-			c.await(context.WithoutCancel(c.ctx), func() bool { return c.status.Final() || c.exec.Background && c.status.State == Running })
+			// Unless the caller has set rules, servers that are started on many hosts must all get a turn.
+			leaves := c.exec.Background && !f.ordered
+			c.await(context.WithoutCancel(c.ctx), func() bool { return c.status.Final() || leaves && c.status.State == Running })
 			if status := c.Status(); status.Final() && !status.OK() {
 				f.failed.Store(true)
 			}

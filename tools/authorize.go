@@ -1,8 +1,10 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 	"github.com/sshmcp/sshmcp/tools/policy"
@@ -15,6 +17,11 @@ func (c *call) authorize(ctx context.Context) error {
 	if err != nil || len(specs) == 0 {
 		return err
 	}
+	if len(argument[[]string](c.arguments, "hosts")) > 0 {
+		for _, spec := range specs {
+			c.members = append(c.members, member{name: spec})
+		}
+	}
 	// The limits come before "ssh -G", which can run the config's Match exec.
 	confirm, err := c.applyLimits(ctx, specs)
 	if err != nil {
@@ -25,7 +32,10 @@ func (c *call) authorize(ctx context.Context) error {
 			return fmt.Errorf("%s needs the person's approval (--confirm-host), so nothing was done: %w", confirm[0], err)
 		}
 	}
-	return c.resolve(ctx, specs)
+	if c.members == nil && c.target.Remote == nil {
+		c.target.Remote, err = c.remote(ctx, specs[0])
+	}
+	return err
 }
 
 // applyLimits takes hosts as they were written, and returns those on which the person must approve.
@@ -49,6 +59,13 @@ func (c *call) applyLimits(ctx context.Context, specs []string) (confirm []strin
 		if err != nil {
 			return nil, err
 		}
+		if !isAlias[parsed.Name] {
+			inherited, err := c.applyLimitsOfAliases(ctx, spec, isAlias)
+			if err != nil {
+				return nil, err
+			}
+			needed = needed || inherited
+		}
 		// Containers and NAT put other hosts on other ports of one address.
 		if parsed.Port != 0 && isAlias[parsed.Name] {
 			own, err := c.pool.Config.Resolve(ctx, parsed.Name)
@@ -61,6 +78,28 @@ func (c *call) applyLimits(ctx context.Context, specs []string) (confirm []strin
 		}
 		if needed {
 			confirm = append(confirm, spec)
+		}
+	}
+	return confirm, nil
+}
+
+// applyLimitsOfAliases holds a name that --allow-host lets in to the limits of each alias for its address.
+func (c *call) applyLimitsOfAliases(ctx context.Context, spec string, aliases map[string]bool) (confirm bool, err error) {
+	limits := policy.Limits{ReadOnly: c.options.Limits.ReadOnly, Confirm: c.options.Limits.Confirm}
+	for alias := range aliases {
+		needed, refusal := limits.Check(alias, true, c.effect())
+		if !needed && refusal == nil {
+			continue
+		}
+		host, err := c.pool.Config.Resolve(ctx, spec)
+		limited, limitedErr := c.pool.Config.Resolve(ctx, alias)
+		if err := cmp.Or(err, limitedErr); err != nil {
+			return false, err
+		}
+		if strings.EqualFold(host.Address(), limited.Address()) {
+			if confirm = true; refusal != nil {
+				return false, refusal
+			}
 		}
 	}
 	return confirm, nil

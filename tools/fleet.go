@@ -3,8 +3,11 @@ package tools
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/tools/audit"
@@ -42,9 +45,10 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 	}
 	exec.Fleet = sshpool.NewFleet(len(c.members), parallel, a.MaxParallel != nil, a.StopOnError)
 	results := make([]*result, len(c.members))
-	var jobs []*sshpool.Job
 	var waiting sync.WaitGroup
-	resolved := c.resolveMembers(ctx)
+	var finished atomic.Int32
+	stop := c.reportProgress(func() string { return fmt.Sprintf("%d of %d hosts have finished", finished.Load(), len(results)) })
+	deadline, resolved := time.Now().Add(w.limit), c.resolveMembers(ctx)
 	for range c.members {
 		exec.Place = <-resolved
 		m := c.members[exec.Place]
@@ -52,19 +56,31 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 		r := &result{names: []string{m.name}, status: sshpool.Status{State: sshpool.Failed, Err: cmp.Or(m.err, c.client.Err())}}
 		if results[exec.Place] = r; r.status.Err != nil {
 			exec.Fleet.Fail(exec.Place)
+			finished.Add(1)
 			continue
 		}
 		r.job = c.pool.Exec(sshpool.Target{Remote: m.remote}, exec)
-		jobs = append(jobs, r.job)
+		own := wait{limit: time.Until(deadline), until: w.until}
+		if w.until.Task && exec.Fleet.Queues(exec.Place) {
+			own.limit = 0
+		}
 		waiting.Go(func() {
 			patient, stop := c.unlessAsked(ctx, m.remote)
 			defer stop()
-			r.notes = append(c.stay(patient, r.job, w), m.remote.News()...)
+			if r.notes = append(c.stay(patient, r.job, own), m.remote.News()...); r.job.Status().Final() {
+				finished.Add(1)
+			}
 		})
 	}
-	stop := c.reportProgress(jobs...)
 	waiting.Wait()
 	stop()
+	// A cancel also concerns the hosts whose own wait was over by then.
+	for _, r := range results {
+		if r.job != nil && !r.job.Status().Final() {
+			waiting.Go(func() { c.stopIfCancelled(r.job) })
+		}
+	}
+	waiting.Wait()
 
 	for i, r := range results {
 		c.members[i].outcome = label(r.status)

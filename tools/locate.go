@@ -69,6 +69,9 @@ func (c *call) expand(patterns []string) (specs []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(patterns) > maxFleet || slices.ContainsFunc(patterns, func(pattern string) bool { return len(pattern) > maxPattern }) {
+		return nil, fmt.Errorf("hosts can name no more than %d hosts, each in up to %d bytes", maxFleet, maxPattern)
+	}
 	seen := map[string]bool{}
 	for _, pattern := range patterns {
 		names := []string{pattern}
@@ -102,18 +105,6 @@ func (c *call) usableAliases() ([]hosts.Alias, error) {
 		_, refused := c.options.Limits.Check(alias.Name, true, policy.Reads)
 		return refused != nil
 	}), err
-}
-
-// resolve sets the call's target, or names its fleet's members.
-func (c *call) resolve(ctx context.Context, specs []string) (err error) {
-	if len(argument[[]string](c.arguments, "hosts")) > 0 {
-		for _, spec := range specs {
-			c.members = append(c.members, member{name: spec})
-		}
-	} else if c.target.Remote == nil {
-		c.target.Remote, err = c.remote(ctx, specs[0])
-	}
-	return err
 }
 
 // remote is only for a host that has passed the limits.

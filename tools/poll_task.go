@@ -42,7 +42,7 @@ var pollTask = declare(tool{
 	}
 	w.until.Prompt = a.WaitFor == ""
 	defer job.Watch()()
-	stop := c.reportProgress(job)
+	stop := c.reportProgress(progressOf(job))
 	job.CatchUp(ctx)
 	notes := w.on(ctx, job)
 	stop()

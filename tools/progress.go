@@ -16,7 +16,7 @@ import (
 const progressEvery = time.Second
 
 // reportProgress sends notifications, if the client asked for them, until stop returns.
-func (c *call) reportProgress(jobs ...*sshpool.Job) (stop func()) {
+func (c *call) reportProgress(message func() string) (stop func()) {
 	meta := c.request.Params.Meta
 	if meta == nil || meta.ProgressToken == nil {
 		return func() {}
@@ -34,29 +34,22 @@ func (c *call) reportProgress(jobs ...*sshpool.Job) (stop func()) {
 			}
 			// Progress must rise with each notification, and only the time always does.
 			_ = c.MCP.SendNotificationToClient(c.client, "notifications/progress", map[string]any{
-				"progressToken": meta.ProgressToken, "progress": time.Since(c.began).Seconds(), "message": progress(jobs),
+				"progressToken": meta.ProgressToken, "progress": time.Since(c.began).Seconds(), "message": message(),
 			})
 		}
 	})
 	return func() { cancel(); sending.Wait() }
 }
 
-func progress(jobs []*sshpool.Job) string {
-	if len(jobs) != 1 {
-		ended := 0
-		for _, job := range jobs {
-			if job.Status().Final() {
-				ended++
-			}
+func progressOf(job *sshpool.Job) func() string {
+	return func() string {
+		status := job.Status()
+		if status.Total > 0 {
+			return transferred(status)
 		}
-		return fmt.Sprintf("%d of %d hosts have finished", ended, len(jobs))
+		last := strings.TrimRight(string(job.Logs[0].ReadLast(0, 200).Data), "\r\n")
+		return strings.TrimSuffix(status.String()+": "+output.CleanLine([]byte(last[strings.LastIndexByte(last, '\n')+1:])), ": ")
 	}
-	status := jobs[0].Status()
-	if status.Total > 0 {
-		return transferred(status)
-	}
-	last := strings.TrimRight(string(jobs[0].Logs[0].ReadLast(0, 200).Data), "\r\n")
-	return strings.TrimSuffix(status.String()+": "+output.CleanLine([]byte(last[strings.LastIndexByte(last, '\n')+1:])), ": ")
 }
 
 func transferred(status sshpool.Status) string {

@@ -61,21 +61,26 @@ func (c *call) stay(ctx context.Context, job *sshpool.Job, w wait) (notes []stri
 	if c.client.Err() == nil {
 		job.Detach(grace)
 	}
-	if c.client.Err() != nil {
-		stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelLimit)
-		defer cancel()
-		// Nobody is left to tell, so whatever goes on is listed as a task.
-		if job.Cancel(stopping, false) != nil || job.Status().Survivors != nil {
-			job.Release(true)
-			job.Detach(grace)
-		}
-	}
+	c.stopIfCancelled(job)
 	return notes
+}
+
+func (c *call) stopIfCancelled(job *sshpool.Job) {
+	if c.client.Err() == nil {
+		return
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(c.client), cancelLimit)
+	defer cancel()
+	// Nobody is left to tell, so whatever goes on is listed as a task.
+	if job.Cancel(stopping, false) != nil || job.Status().Survivors != nil {
+		job.Release(true)
+		job.Detach(c.client)
+	}
 }
 
 // attend is the rest of a call that has started a job: the wait and the reply.
 func (c *call) attend(ctx context.Context, job *sshpool.Job, w wait) (reply, error) {
-	stop := c.reportProgress(job)
+	stop := c.reportProgress(progressOf(job))
 	notes := c.stay(ctx, job, w)
 	stop()
 	status := job.Status()

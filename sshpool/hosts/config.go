@@ -137,7 +137,7 @@ func (c *Config) lookUp(ctx context.Context, v *view, spec Spec, jumps string) (
 		h, _ := result.Val.(*Host)
 		return h, result.Err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return nil, fmt.Errorf("ssh -G is still reading its config, so nothing ran: %w", context.Cause(ctx))
 	}
 }
 
