@@ -83,6 +83,27 @@ func TestAuditHasEachHostsOwnOutcome(t *testing.T) {
 	}
 }
 
+func TestAuditNamesWhatWasRefusedOrLeftRunning(t *testing.T) {
+	t.Parallel()
+	server, path := testbed.Start(t, testbed.Options{}), testbed.TempDir(t)+"/audit.jsonl"
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host, server.As("web2")}, Flags: []string{"--audit", path, "--read-only-host=web2"}})
+	c.Exec("true", testbed.Args{"hosts": "web*"}).WantError("read-only")
+	c.Exec("true", testbed.Args{"approve": true}).WantError("unknown argument")
+	c.Call("sftp_upload", testbed.Args{"host": "web1", "local_path": path, "remote_path": "log"}).WantError("guarded")
+	c.StartExec("echo up; touch started; sleep 60")
+	testbed.Eventually(t, "the command", func() bool { return server.Exists("started") })
+	c.CloseStdin()
+	c.Wait()
+	var got []string
+	for _, entry := range readAudit(t, path) {
+		got = append(got, fmt.Sprintf("%s %s %.15s", entry.Event, entry.Host, entry.Outcome))
+	}
+	want := "refused web1 web2 is read-on|refused web2 web2 is read-on|refused  bad arguments|start web1 |end web1 the local path |start web1 |end web1 lost task=web1:"
+	if strings.Join(got, "|") != want {
+		t.Errorf("the log has\n%s", strings.Join(got, "\n"))
+	}
+}
+
 func TestAuditRotatesUnderTwoProcesses(t *testing.T) {
 	t.Parallel()
 	const old = `{"format":1,"time":"2027-01-01T00:00:00Z","id":"aaaaaaaaaaaa","event":"start","tool":"old","command":"`

@@ -2,6 +2,7 @@ package sshpool
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -194,4 +195,12 @@ func (j *Job) finish(end Status) {
 	}
 }
 
-func (j *Job) fail(err error) { j.finish(Status{State: Failed, Err: err}) }
+func (j *Job) fail(err error) {
+	end := Status{State: Failed, Err: err}
+	j.mu.Lock()
+	if j.sent && errors.Is(err, errShutdown) {
+		end.State = Lost // It goes on without us.
+	}
+	j.mu.Unlock()
+	j.finish(end)
+}

@@ -44,9 +44,12 @@ func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolReq
 	c := &call{Server: s, tool: t, request: request, client: client, id: shell.NewName(), began: time.Now()}
 	ctx, cancel := context.WithTimeoutCause(client, s.options.MaxWait, errMaxWait)
 	defer cancel()
+	s.calls.RLock()
+	defer s.calls.RUnlock()
 
 	var err error
 	if c.arguments, err = t.decode(request.Params.Arguments); err != nil {
+		c.record(audit.Refused, "bad arguments")
 		return c.render(reply{}, err)
 	}
 	if session := argument[string](c.arguments, "session"); t.queues && session != "" {
@@ -90,6 +93,7 @@ func (c *call) run(ctx context.Context) (reply, error) {
 		if refusal := c.decide(ctx, unknown.Question()); refusal != nil {
 			return answer, fmt.Errorf("%w (%w)", err, refusal)
 		}
+		c.record(audit.Trust, unknown.Fingerprint)
 		if err := unknown.Trust(); err != nil {
 			return answer, err
 		}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/sshmcp/sshmcp/sshpool/files/guard"
 	"github.com/sshmcp/sshmcp/tools/audit"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
@@ -58,8 +59,10 @@ func (c *call) recordOn(event, outcome string, members ...member) {
 // text of refusals, as others can quote a file or a program.
 func (c *call) outcome(answer reply, err error) string {
 	switch {
-	case errors.As(err, new(policy.RefusalError)):
+	case errors.As(err, new(policy.RefusalError)) || needsInput(err):
 		return err.Error()
+	case errors.Is(err, guard.ErrGuarded):
+		return "the local path is guarded"
 	case c.client.Err() != nil:
 		return "cancelled by the client"
 	case err != nil:

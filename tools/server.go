@@ -8,6 +8,7 @@ package tools
 import (
 	"context"
 	_ "embed"
+	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -51,6 +52,7 @@ type Server struct {
 	pool    *sshpool.Pool
 	files   files.Files
 
+	calls         sync.RWMutex // each call holds it for reading
 	arrivals      arrivals
 	decisions     decisions
 	announcements announcements
@@ -74,5 +76,18 @@ func New(pool *sshpool.Pool, options Options) *Server {
 	return s
 }
 
-// Close removes what interrupted downloads kept for a retry. Close the Pool first.
-func (s *Server) Close() { s.files.Close() }
+// Close gives the calls a moment to record their outcomes, and removes what
+// interrupted downloads kept for a retry. Close the Pool first.
+func (s *Server) Close() {
+	ended := make(chan struct{})
+	go func() {
+		s.calls.Lock()
+		defer s.calls.Unlock()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(100 * time.Millisecond):
+	}
+	s.files.Close()
+}

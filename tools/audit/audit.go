@@ -22,6 +22,7 @@ const (
 	Start   = "start"
 	End     = "end"
 	Refused = "refused"
+	Trust   = "trust"
 )
 
 // Entry is one line. It holds no file content, standard input or keystrokes.
