@@ -7,6 +7,7 @@ import (
 	"github.com/sshmcp/sshmcp/dashboard"
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/ask"
+	"github.com/sshmcp/sshmcp/sshpool/files/guard"
 	"github.com/sshmcp/sshmcp/tools"
 	"github.com/sshmcp/sshmcp/tools/audit"
 )
@@ -20,6 +21,11 @@ type app struct {
 
 func newPerson(f *flags) *ask.Person { return ask.New(cmp.Or(f.askpass, os.Getenv("SSH_ASKPASS"))) }
 
+// ownFiles has both askpass programs, since the ssh of a ProxyCommand knows only the variable.
+func ownFiles(f *flags) []string {
+	return append(audit.Log(f.auditFile()).Files(), stateDir(), guard.Program(f.askpass), guard.Program(os.Getenv("SSH_ASKPASS")))
+}
+
 func newPool(f *flags, person *ask.Person) *sshpool.Pool {
 	return sshpool.New(sshpool.Options{ConfigFile: f.sshConfig, Person: person, PlainHosts: f.plainHosts})
 }
@@ -29,7 +35,7 @@ func newApp(f *flags) *app {
 	board := dashboard.New(pool, version, defaultAddr())
 	return &app{pool: pool, dashboard: board, tools: tools.New(pool, tools.Options{
 		Version: version, MaxWait: f.maxWait, MaxOutput: f.maxOutput, Limits: f.limits, Audit: audit.Log(f.auditFile()),
-		LocalDirs: f.localDirs, OwnFiles: []string{stateDir(), f.auditFile()}, Dashboard: board.URL,
+		LocalDirs: f.localDirs, OwnFiles: ownFiles(f), Dashboard: board.URL,
 	})}
 }
 

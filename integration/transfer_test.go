@@ -254,6 +254,23 @@ func TestTransferGuard(t *testing.T) {
 		t.Error("a key left the machine")
 	}
 
+	// What sshmcp runs or trusts, in a place that is otherwise open.
+	own := localTree(t, "audit.1", "startup")
+	for _, name := range []string{"ask", "other-ask", "shell"} {
+		testbed.WriteFile(t, own+"/"+name, "#!/bin/sh\nexit 1\n", 0o755)
+	}
+	_ = os.Mkdir(own+"/bin", 0o755)
+	_ = os.Symlink("../between", own+"/bin/my-askpass")
+	_ = os.Symlink("ask", own+"/between")
+	c = testbed.Launch(t, testbed.Config{Hosts: config.Hosts, Flags: []string{"--askpass", "my-askpass", "--audit", own + "/audit"}, Env: []string{
+		"PATH=" + own + "/bin:" + os.Getenv("PATH"), "SSH_ASKPASS=" + own + "/other-ask", "SHELL=" + own + "/shell", "BASH_ENV=" + own + "/startup",
+	}})
+	for _, name := range []string{"ask", "other-ask", "shell", "startup", "audit", "audit.1", "audit.3", "audit.lock"} {
+		download(c, "f", own+"/"+name).WantError("guarded")
+	}
+	s.Sh("mkdir u; touch u/between u/free")
+	download(c, "u", own).Want("done", "1 file", "skipped", "between")
+
 	config.Flags, config.Dir = []string{"--local-dir", home + "/repo"}, "/"
 	c = testbed.Launch(t, config)
 	upload(c, home+"/repo/x", "x").Want("done")

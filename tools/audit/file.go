@@ -19,6 +19,21 @@ const (
 	keptFiles = 3
 )
 
+// Files names every file that the log may come to have.
+func (l Log) Files() []string {
+	if l == "" {
+		return nil
+	}
+	files := []string{string(l), l.lockFile()}
+	for n := range keptFiles {
+		files = append(files, l.rotated(n+1))
+	}
+	return files
+}
+
+func (l Log) lockFile() string     { return string(l) + ".lock" }
+func (l Log) rotated(n int) string { return fmt.Sprintf("%s.%d", l, n) }
+
 func (l Log) append(lines []byte) error {
 	file, err := l.open()
 	if errors.Is(err, os.ErrNotExist) {
@@ -61,7 +76,7 @@ func (l Log) open() (*os.File, error) {
 
 // rotate moves a full file aside. A process that still has it open only adds a line to it.
 func (l Log) rotate() error {
-	lock := flock.New(string(l) + ".lock")
+	lock := flock.New(l.lockFile())
 	if locked, err := lock.TryLock(); !locked {
 		return err
 	}
@@ -70,7 +85,7 @@ func (l Log) rotate() error {
 		return nil //nolint:nilerr // Another process has just done it.
 	}
 	for n := keptFiles - 1; n > 0; n-- {
-		_ = os.Rename(fmt.Sprintf("%s.%d", l, n), fmt.Sprintf("%s.%d", l, n+1)) // It may not exist yet.
+		_ = os.Rename(l.rotated(n), l.rotated(n+1)) // It may not exist yet.
 	}
-	return os.Rename(string(l), string(l)+".1")
+	return os.Rename(string(l), l.rotated(1))
 }

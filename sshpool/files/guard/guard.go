@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/user"
 	"path"
 	"path/filepath"
@@ -38,6 +39,14 @@ var clientSettings = []string{
 	".windsurf", ".zed", ".roo", ".kiro", ".continue", "opencode.json",
 }
 
+// helpers are the programs that sshmcp runs from PATH, where each may be a link.
+var helpers = []string{"ssh", "getent", "klist"}
+
+// trustedVariables name what ssh, or the shell of a ProxyCommand, runs or relies on.
+var trustedVariables = []string{
+	"SSH_AUTH_SOCK", "SSH_SK_PROVIDER", "SSH_SK_HELPER", "SSH_PKCS11_HELPER", "KRB5_CONFIG", "KRB5CCNAME", "BASH_ENV",
+}
+
 // A Guard holds the guarded places as they were when it was made. All its
 // paths are folded.
 type Guard struct {
@@ -56,6 +65,9 @@ func New(allowed, private []string) *Guard {
 	g.programs = spellings(slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
 		return !filepath.IsAbs(dir)
 	})...)
+	for _, name := range append([]string{os.Getenv("SHELL")}, helpers...) {
+		g.programs = append(g.programs, spellings(Program(name))...)
+	}
 	add := func(what string, paths ...string) {
 		for _, p := range spellings(paths...) {
 			g.private = append(g.private, place{p, what})
@@ -63,6 +75,9 @@ func New(allowed, private []string) *Guard {
 	}
 	self, _ := os.Executable()
 	add("a file that SSH or sshmcp uses", append(private[:len(private):len(private)], self, "/etc/ssh")...)
+	for _, name := range trustedVariables {
+		add("a file that "+name+" names", filepath.SplitList(strings.TrimPrefix(os.Getenv(name), "FILE:"))...)
+	}
 	for _, name := range []string{"XDG_CONFIG_HOME", "APPDATA", "LOCALAPPDATA"} {
 		add("a settings folder", os.Getenv(name))
 	}
@@ -79,6 +94,15 @@ func New(allowed, private []string) *Guard {
 			linksIn(home, "."), linksIn(filepath.Join(home, ".ssh"), ""), linksIn(filepath.Join(home, ".config"), ""))...)
 	}
 	return g
+}
+
+// Program returns the file that running name would start, or "" if PATH has none.
+func Program(name string) string {
+	file, err := exec.LookPath(name)
+	if err != nil && filepath.Base(name) != name {
+		return name // A download could create it.
+	}
+	return file
 }
 
 // Check refuses access to p, an absolute path with slashes whose parents'
@@ -129,7 +153,7 @@ func (g *Guard) around(p, folded string, access Access) (found []place) {
 	parent := path.Dir(folded)
 	for _, dir := range g.programs {
 		if folded == dir || parent == dir || access == Link && links.Within(dir, folded) {
-			found = append(found, place{dir, "a directory on PATH"})
+			found = append(found, place{dir, "a directory on PATH, or a program that sshmcp runs"})
 		}
 	}
 	for ; p != path.Dir(p); p = path.Dir(p) {
@@ -176,7 +200,7 @@ func linksIn(dir, prefix string) (paths []string) {
 	return paths
 }
 
-// spellings returns each path as given and with its links resolved.
+// spellings returns each path as given, and after each link on its way.
 func spellings(paths ...string) (all []string) {
 	for _, p := range paths {
 		abs, err := filepath.Abs(p)
@@ -186,10 +210,28 @@ func spellings(paths ...string) (all []string) {
 		abs = filepath.ToSlash(abs)
 		all = append(all, fold(abs))
 		if resolved, _, err := links.Local.Resolve(abs); err == nil && resolved != abs {
+			for next, hops := pastFirstLink(abs), 0; next != "" && next != resolved && hops < 40; next, hops = pastFirstLink(next), hops+1 {
+				all = append(all, fold(next))
+			}
 			all = append(all, fold(resolved))
 		}
 	}
 	return all
+}
+
+// pastFirstLink returns p with its first link replaced by the target, or "" if it has none.
+func pastFirstLink(p string) string {
+	names := strings.Split(p, "/")
+	for i := 2; i <= len(names); i++ {
+		link := strings.Join(names[:i], "/")
+		if target, err := os.Readlink(link); err == nil {
+			if !filepath.IsAbs(target) {
+				target = filepath.Join(path.Dir(link), target)
+			}
+			return path.Join(filepath.ToSlash(target), path.Join(names[i:]...))
+		}
+	}
+	return ""
 }
 
 // fold makes equal the names that the platform's usual file system takes for one.
