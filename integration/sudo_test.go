@@ -66,17 +66,60 @@ func TestSudo(t *testing.T) {
 
 func TestSudoForgetsAWrongPassword(t *testing.T) {
 	t.Parallel()
-	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) ALL"})
-	person := newScriptedPerson(t, "wrong", sudoPassword)
-	c := person.launch(server.Host)
+	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "Defaults logfile=/var/log/sudo\ntester ALL=(ALL) ALL"})
+	c := newScriptedPerson(t, "wrong", sudoPassword).launch(server.Host)
 	c.Exec("touch ran", asRoot).WantError("did not accept", "1 incorrect password attempt", "nothing ran")
 	c.Exec("ls", asRoot).WantOutput("")
 	// The remembered password goes out of date.
 	server.ShAsRoot("echo tester:changed | chpasswd -c SHA512")
-	c.Exec("touch ran", asRoot).WantError("did not accept", "1 incorrect password attempt")
+	var together []*testbed.Pending
+	for range 5 {
+		together = append(together, c.StartExec("touch ran", asRoot))
+	}
+	for _, call := range together {
+		// One that comes late asks the person, who declines.
+		call.Wait().WantError("nothing ran").WantMatch("did not accept.*1 incorrect password attempt|sudo needs a password")
+	}
+	if failures := server.ShAsRoot("grep -c incorrect /var/log/sudo"); strings.TrimSpace(failures) != "2" {
+		t.Errorf("a wrong and a stale password made %s failures", failures)
+	}
 	c.Exec("touch ran", asRoot).WantError("sudo needs a password")
-	person.wantAsked("[sudo]", "[sudo]", "[sudo]")
 	c.Exec("ls").WantOutput("")
+}
+
+func TestSudoAsItsRulesChange(t *testing.T) {
+	t.Parallel()
+	const logged = "Defaults timestamp_type=global, log_input, !compress_io, iolog_dir=/var/log/io\n"
+	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: logged + "tester ALL=(ALL) ALL"})
+	allow := func(rule string) { server.ShAsRoot("echo '" + logged + "tester ALL=(ALL) " + rule + "' >/etc/sudoers") }
+	wantCleanLog := func() {
+		t.Helper()
+		if found := server.ShAsRoot("grep -rq _sm_go /var/log/io && ! grep -rl pl4nte[d] /var/log/io || echo bad"); found != "" {
+			t.Errorf("sudo's input log is empty or holds the password: %s", found)
+		}
+	}
+	person := newScriptedPerson(t, sudoPassword)
+	c := person.launch(server.Host)
+	// Each waits for the other, so they run side by side.
+	first := c.StartExec("touch a; until [ -e b ]; do sleep 0.05; done", asRoot)
+	c.Exec("touch b; until [ -e a ]; do sleep 0.05; done", asRoot).Want("exit 0")
+	first.Wait().Want("exit 0")
+	wantCleanLog()
+
+	for _, how := range []testbed.Args{{}, onTerminal} {
+		allow("/usr/bin/id")
+		c.Exec("true", asRoot, how).WantError("does not let tester", "not allowed")
+		allow("ALL")
+		c.Exec("true", asRoot).Want("exit 0")
+	}
+	person.wantAsked("[sudo]")
+
+	// One call finds out that sudo has stopped asking.
+	allow("NOPASSWD: ALL")
+	c.Exec("id -u", asRoot).WantOutput("0\n")
+	server.ShAsRoot("rm -r /var/log/io")
+	c.Exec("id -u", asRoot).WantOutput("0\n")
+	wantCleanLog()
 }
 
 // sudo-rs has words of its own, and reads its password as this stand-in does.

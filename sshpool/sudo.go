@@ -13,6 +13,7 @@ import (
 )
 
 // sudoAccess is a way to root that has been seen to work.
+// Its Password starts with a name and a space, by which calls take turns on the host: see sudo.sh.
 type sudoAccess struct {
 	*shell.Sudo   // nil if the account is root
 	needsTerminal bool
@@ -74,30 +75,39 @@ func (r *Remote) findSudo(ctx context.Context) (*sudoAccess, error) {
 		case err != nil:
 			return nil, err
 		case refused == "":
+			if access.Password != "" {
+				access.Password = shell.NewName() + access.Password
+			}
 			return access, nil
-		case refused == shell.RefusedNoSudo:
-			return nil, fmt.Errorf("%s has no sudo in the usual places. Log in as root, as in root@%s", r.Host.Alias, r.Host.Name)
 		case wantsTerminal.MatchString(said) && !access.needsTerminal:
 			access.needsTerminal = true
-		case notPermitted.MatchString(said):
-			return nil, fmt.Errorf("%s: sudo does not let %s run a shell as root (%s). If it allows single commands, write \"sudo -n COMMAND\" in the command",
-				r.Host.Alias, r.Host.User, said)
-		case access.Password != "":
-			r.pool.Person.Forget(r.sudoQuestion())
-			return nil, r.wrongPassword(said)
+		case refused == shell.RefusedNoSudo || notPermitted.MatchString(said) || access.Password != "":
+			return nil, r.sudoRefusal(refused, said)
 		default:
-			if access.Password, err = r.pool.Person.Remembered(ctx, r.sudoQuestion()); err != nil {
+			password, err := r.pool.Person.Remembered(ctx, r.sudoQuestion())
+			if err != nil {
 				return nil, fmt.Errorf("%s: sudo needs a password, and nothing ran: %w", r.Host.Alias, err)
 			}
-			if access.Password == "" || strings.ContainsAny(access.Password, "\r\n\x00") {
-				r.pool.Person.Forget(r.sudoQuestion())
-				return nil, r.wrongPassword("it is empty, or more than one line")
+			if password == "" || strings.ContainsAny(password, "\r\n\x00") {
+				return nil, r.sudoRefusal(refused, "it is empty, or more than one line")
 			}
+			access.Password = " " + password
 		}
 	}
 }
 
-func (r *Remote) wrongPassword(said string) error {
+// sudoRefusal names the cause, and forgets the password if that may be it.
+func (r *Remote) sudoRefusal(refused, said string) error {
+	switch {
+	case refused == shell.RefusedNoSudo:
+		return fmt.Errorf("%s has no sudo in the usual places. Log in as root, as in root@%s", r.Host.Alias, r.Host.Name)
+	case notPermitted.MatchString(said):
+		return fmt.Errorf("%s: sudo does not let %s run a shell as root (%s), so nothing ran. If it allows single commands, write \"sudo -n COMMAND\" in the command",
+			r.Host.Alias, r.Host.User, said)
+	case strings.Contains(said, "must have a tty"):
+		return fmt.Errorf("%s: sudo now demands a terminal (%s), so nothing ran. The next command gets one", r.Host.Alias, said)
+	}
+	r.pool.Person.Forget(r.sudoQuestion())
 	return fmt.Errorf("%s: sudo did not accept the password (%s), so nothing ran. It is forgotten; the next call asks the person again", r.Host.Alias, said)
 }
 
@@ -110,14 +120,15 @@ func (r *Remote) trySudo(ctx context.Context, access *sudoAccess) (said, refused
 	} else {
 		result, err = r.runRequest(ctx, request, Script{})
 	}
-	if refused = result.outcome.Refused; refused == "" && result.Code != 0 {
-		refused = shell.RefusedSudo
+	if refused, said, _ = strings.Cut(result.outcome.Refused, " "); refused == "" && result.Code != 0 {
+		refused, said = shell.RefusedSudo, string(result.Stderr)
 	}
-	return oneLine(result.Stderr), refused, err
+	return oneLine([]byte(said)), refused, err
 }
 
 // checkSudo notices that a way to root has stopped working. Then nothing has run.
 func (r *Remote) checkSudo(refused string, stderr []byte) error {
+	refused, said, _ := strings.Cut(refused, " ")
 	failed := refused == shell.RefusedSudo || refused == shell.RefusedNoSudo
 	if failed || bytes.HasPrefix(stderr, []byte("sudo")) && !bytes.Contains(stderr, []byte("unable to resolve")) {
 		r.know(func(known *learned) { known.sudo = nil })
@@ -125,8 +136,7 @@ func (r *Remote) checkSudo(refused string, stderr []byte) error {
 	if !failed {
 		return nil
 	}
-	r.pool.Person.Forget(r.sudoQuestion())
-	return r.wrongPassword(oneLine(stderr))
+	return r.sudoRefusal(refused, oneLine([]byte(said)))
 }
 
 func oneLine(text []byte) string {
