@@ -77,3 +77,19 @@ func TestForwardSurvivesAReconnect(t *testing.T) {
 	}
 	c.Call("ssh_forward", args).WantError("no forward")
 }
+
+func TestForwardsHaveALimit(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.Host)
+	var last testbed.Args
+	for range 1000 {
+		last = testbed.Args{"host": server.Alias, "remote": echoServer(t)}
+		c.Call("ssh_forward", last).Want("", "127.0.0.1:")
+	}
+	extra := testbed.Args{"host": server.Alias, "remote": echoServer(t)}
+	c.Call("ssh_forward", extra).WantError("1000 forwards", "Close some")
+	last["close"] = true
+	c.Call("ssh_forward", last).Want("closed")
+	c.Call("ssh_forward", extra).Want("", "127.0.0.1:")
+}

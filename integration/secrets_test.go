@@ -57,6 +57,15 @@ func (e *evidence) addFiles(place, root string) {
 	})
 }
 
+func (e *evidence) wantNoSecret(t *testing.T) {
+	t.Helper()
+	for place, text := range e.found {
+		if at := strings.Index(text, planted); at >= 0 || text == "" {
+			t.Errorf("%s is empty or holds a secret: %.300q", place, text[max(0, at-100):])
+		}
+	}
+}
+
 // answerInDashboard answers the one open question, which must hold prompt.
 func answerInDashboard(t *testing.T, page viewer, seen *evidence, prompt, secret string) {
 	t.Helper()
@@ -76,12 +85,18 @@ func answerInDashboard(t *testing.T, page viewer, seen *evidence, prompt, secret
 	}
 }
 
+// typeUnseen types a secret at a prompt that does not echo it.
+func typeUnseen(c *testbed.Client) {
+	id := c.Exec(`read -rsp "Token: " typed; echo "got ${#typed}"`, onTerminal, asRoot, testbed.Args{"wait_for": "Token:"}).Want("running").TaskID()
+	settled(c, id, typeInto(c, id, planted+"-typed\n"), "got 16")
+}
+
 func TestSecretsStayWithThePerson(t *testing.T) {
 	onBothRoutes(t, func(t *testing.T, options testbed.Options) {
 		const password, passphrase, code = planted + "-password", planted + "-passphrase", planted + "-code"
 		options.Sudoers, options.Password = "tester ALL=(ALL) ALL", "replaced below"
 		options.Config = []string{"AuthenticationMethods publickey,password", "LogLevel DEBUG1"}
-		server, free, dir := testbed.Start(t, options), testbed.Start(t, testbed.Options{}), testbed.TempDir(t)
+		server, free, dir := testbed.Start(t, options), testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"}), testbed.TempDir(t)
 		server.ShAsRoot("printf %s%s tester:" + password[:3] + " " + password[3:] + " | chpasswd -c SHA512") // in no argument as a whole
 		key := encryptedKey(t, dir+"/key", passphrase)
 		server.Authorize(string(ssh.MarshalAuthorizedKey(key)))
@@ -92,10 +107,11 @@ func TestSecretsStayWithThePerson(t *testing.T) {
 				return len(answers) == 1 && answers[0] == code
 			},
 		})
-		c := testbed.Launch(t, testbed.Config{
+		config := testbed.Config{
 			Hosts: []testbed.Host{withKeyFile(server.Host, "web1", dir+"/key"), free.As("free"), second.As("second")},
 			Flags: []string{"--log", "debug", "--plain-host", "second"},
-		})
+		}
+		c := testbed.Launch(t, config)
 		seen := &evidence{found: map[string]string{}}
 		stop := make(chan struct{})
 		var watching sync.WaitGroup
@@ -154,21 +170,28 @@ func TestSecretsStayWithThePerson(t *testing.T) {
 		c.Call("ssh_list_sessions", testbed.Args{"host": "web1"})
 		logInAfresh(c).WantOutput("in")
 
+		typeUnseen(c)
+
+		// The same secrets by askpass, for a client over HTTP.
+		config.HTTP, config.Flags = true, append(config.Flags, "--askpass", newScriptedPerson(t, passphrase, password, password, code).program)
+		served := testbed.Launch(t, config)
+		served.Exec("set -x; "+snoop+"; echo uid=$(id -u)", asRoot, testbed.Args{"hosts": []string{"web1", "free"}}).Want("", "web1", "free", "uid=0").WantNot("nothing ran")
+		served.Exec("true", testbed.Args{"host": "second"}).Want("exit 0")
+		typeUnseen(served)
+
 		for _, path := range []string{"/ws/host/web1", "/ws/session/s"} {
 			output, _, _ := site.view(path).untilEnd()
 			seen.add("a dashboard terminal", output)
 		}
 		stopWatching()
-		seen.add("a reply or notification", c.Received())
-		seen.add("the log", c.Stderr())
-		seen.add("the server's log", server.Log())
-		seen.addFiles("the audit log", c.StateDir)
-		seen.addFiles("a task directory", server.Path(taskStore))
-		for place, text := range seen.found {
-			if at := strings.Index(text, planted); at >= 0 || text == "" {
-				t.Errorf("%s is empty or holds a secret: %.300q", place, text[max(0, at-100):])
-			}
+		for _, client := range []*testbed.Client{c, served} {
+			seen.add("a reply or notification", client.Received())
+			seen.add("the log", client.Stderr())
+			seen.addFiles("the audit log", client.StateDir)
 		}
+		seen.add("the server's log", server.Log())
+		seen.addFiles("a task directory", server.Path(taskStore))
+		seen.wantNoSecret(t)
 		if len(seen.found) != 9 {
 			t.Errorf("only %d places were searched", len(seen.found))
 		}
