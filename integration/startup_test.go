@@ -198,6 +198,17 @@ func TestExecPagesThroughAnAppliance(t *testing.T) {
 	}
 }
 
+// The old shell ends just as the new one's channel opens, which Dropbear may then close.
+func TestExecReplacesAStaleShellOnDropbear(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, accounts["dropbear"])
+	c := testbed.Connect(t, testbed.NewRelay(t, server.Host, 10*time.Millisecond).Host)
+	for i := range 6 {
+		c.Exec(fmt.Sprintf("echo $N; echo export N=%d >.profile", i+1)).Want("exit 0")
+	}
+	c.Exec("echo $N").WantOutput("6\n")
+}
+
 func TestExecShowsWhyAShellNoLongerStarts(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})

@@ -28,6 +28,7 @@ func (l *Link) Open(ctx context.Context, urgent bool) (*Channel, error) {
 		if err != nil {
 			return nil, err
 		}
+		conn.awaitClosing()
 		start := time.Now()
 		stop := conn.Expect(Prompt)
 		raw, requests, err := conn.OpenChannel("session", nil)

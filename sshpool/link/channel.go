@@ -126,6 +126,7 @@ func (ch *Channel) CloseWrite() error {
 // block it. The slot is free once the server has closed its side.
 func (ch *Channel) Close() {
 	ch.closeOnce.Do(func() {
+		ch.Conn.closing.Store(ch)
 		go func() {
 			// On a broken channel these fail, and there is nothing left to close.
 			if ch.Farewell != nil && ch.writing.TryLock() {

@@ -1,9 +1,11 @@
 package link
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/dial"
@@ -26,8 +28,9 @@ const (
 // Conn is one pooled connection.
 type Conn struct {
 	*dial.Client
-	link *Link
-	dead chan struct{}
+	link    *Link
+	dead    chan struct{}
+	closing atomic.Pointer[Channel] // the last one that we closed
 
 	// The Link's mutex guards these.
 	open, limit int // session channels
@@ -46,6 +49,21 @@ func (c *Conn) Died() bool {
 		return true
 	case <-time.After(150 * time.Millisecond):
 		return false
+	}
+}
+
+// DropsChannels reports a fault of Dropbear 2022.83. When any program ends, it closes
+// the channels that have none yet. If one then starts, the whole connection may fail.
+func (c *Conn) DropsChannels() bool { return bytes.Contains(c.ServerVersion(), []byte("dropbear")) }
+
+// awaitClosing gives a program that is known to be ending a moment, before a channel is opened.
+func (c *Conn) awaitClosing() {
+	if last := c.closing.Load(); last != nil && c.DropsChannels() {
+		select {
+		case <-last.closed:
+		case <-time.After(500 * time.Millisecond):
+			c.closing.CompareAndSwap(last, nil)
+		}
 	}
 }
 

@@ -35,8 +35,7 @@ type SilenceError struct {
 	// it has set something off, such as a forced command.
 	Harmless bool
 	// Passing is true if this says nothing about the account: the program was killed,
-	// or its channel closed without a word. When any program ends, Dropbear 2022.83
-	// does that to the channels that have none yet, though one may still start.
+	// or its channel closed without a word, as [link.Conn.DropsChannels] describes.
 	Passing bool
 }
 

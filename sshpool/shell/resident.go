@@ -60,9 +60,9 @@ type Resident struct {
 	paid    time.Time     // when it was, if it had been owed
 }
 
-// StartResident starts a shell on ch. On a host that is known to have one it
-// waits for nothing; otherwise it waits for the hello, and has the shell report
-// the tasks that run there. It calls notify whenever the shell's Stage changes.
+// StartResident starts a shell on ch. Unless the host is known to have one, it
+// waits for the hello, and has the shell report the tasks that run there. It
+// calls notify whenever the shell's Stage changes.
 func StartResident(ch *link.Channel, known bool, notify func()) (*Resident, error) {
 	s := &Resident{
 		Channel: ch, Opened: time.Now(), Surveys: !known, notify: notify, ready: make(chan struct{}),
@@ -76,7 +76,14 @@ func StartResident(ch *link.Channel, known bool, notify func()) (*Resident, erro
 			return nil, err
 		}
 		ch.Farewell = s.farewell
-		go func() { s.listen(Greet(ch, false)) }()
+		// Nothing could be known of a command that was sent on a dropped channel.
+		if !ch.Conn.DropsChannels() {
+			go func() { s.listen(Greet(ch, false)) }()
+		} else if stdout, stderr, err := Greet(ch, false); err == nil {
+			go s.listen(stdout, stderr, nil)
+		} else {
+			s.listen(nil, nil, err)
+		}
 		return s, nil
 	}
 	stdout, stderr, err := probe(ch, boot, script)
