@@ -1,7 +1,9 @@
 package hosts
 
 import (
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -22,8 +24,8 @@ func IsDefaultIdentity(path string) bool {
 		(slices.Contains(defaultIdentities, "~/.ssh/"+name) || name == "id_dsa" || name == "id_xmss" || name == "id_mldsa44_ed25519")
 }
 
-// Files returns the config files in use, and the key, certificate and known_hosts files that are
-// defaults or that any block names. They need not exist.
+// Files returns the config files in use, and the key, certificate, known_hosts and program files
+// that are defaults or that any block names. They need not exist.
 func (c *Config) Files() []string {
 	v := c.load()
 	files := slices.Clone(v.source.files)
@@ -43,6 +45,21 @@ func (c *Config) Files() []string {
 	return files
 }
 
+var pathWord = regexp.MustCompile(`"~?/[^"]+"|'/[^']+'|~?/[^\s"';|&<>()]+`)
+
+// filesIn returns the regular files that a command names by their paths.
+func filesIn(command string) (names []string) {
+	for _, word := range pathWord.FindAllString(strings.ReplaceAll(command, "$HOME", "~"), -1) {
+		for _, name := range append(strings.Fields(word), word) {
+			name = strings.Trim(name, `"'`)
+			if info, err := os.Stat(anyHostPath(name)); err == nil && info.Mode().IsRegular() {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // credentialPaths has a * wherever a path depends on the host.
 func (s *source) credentialPaths() []string {
 	names := slices.Concat(defaultIdentities, defaultUserKnownHosts, defaultGlobalKnownHosts())
@@ -50,6 +67,8 @@ func (s *source) credentialPaths() []string {
 		switch l.keyword {
 		case "identityfile", "certificatefile", "userknownhostsfile", "globalknownhostsfile", "revokedhostkeys":
 			names = append(names, l.args...)
+		case "proxycommand", "knownhostscommand", "localcommand", "match", "pkcs11provider", "securitykeyprovider":
+			names = append(names, filesIn(l.rest)...)
 		}
 	}
 	slices.Sort(names)

@@ -97,9 +97,13 @@ func TestBrokenConfigsAreNamed(t *testing.T) {
 func TestFiles(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/keys/web.pem", "")
+	proxy, check := write(t, dir+"/my proxy", ""), write(t, dir+"/check", "")
 	files := NewConfig(write(t, dir+"/config", "Include "+dir+"/later\nMatch user x\n  IdentityFile "+dir+"/keys/%h.pem\n"+
-		`  UserKnownHostsFile "`+dir+`/known hosts" /dev/null`)).Files()
-	for _, want := range []string{dir + "/config", dir + "/later", dir + "/keys/web.pem", dir + "/known hosts", account().HomeDir + "/.ssh/id_ed25519"} {
+		`  UserKnownHostsFile "`+dir+`/known hosts" /dev/null`+"\nProxyCommand '"+proxy+"' %h "+dir+"\nMatch exec \""+check+" %h\"")).Files()
+	if slices.Contains(files, dir) {
+		t.Errorf("a directory is in %q", files)
+	}
+	for _, want := range []string{proxy, check, dir + "/config", dir + "/later", dir + "/keys/web.pem", dir + "/known hosts", account().HomeDir + "/.ssh/id_ed25519"} {
 		if !slices.Contains(files, want) {
 			t.Errorf("%s is not in %q", want, files)
 		}
