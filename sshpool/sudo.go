@@ -13,7 +13,6 @@ import (
 )
 
 // sudoAccess is a way to root that has been seen to work.
-// Its Password starts with a name and a space, by which calls take turns on the host: see sudo.sh.
 type sudoAccess struct {
 	*shell.Sudo   // nil if the account is root
 	needsTerminal bool
@@ -76,7 +75,7 @@ func (r *Remote) findSudo(ctx context.Context) (*sudoAccess, error) {
 			return nil, err
 		case refused == "":
 			if access.Password != "" {
-				access.Password = shell.NewName() + access.Password
+				access.Turn = shell.NewName()
 			}
 			return access, nil
 		case wantsTerminal.MatchString(said) && !access.needsTerminal:
@@ -91,7 +90,7 @@ func (r *Remote) findSudo(ctx context.Context) (*sudoAccess, error) {
 			if password == "" || strings.ContainsAny(password, "\r\n\x00") {
 				return nil, r.sudoRefusal(refused, "it is empty, or more than one line")
 			}
-			access.Password = " " + password
+			access.Password = password
 		}
 	}
 }

@@ -121,23 +121,24 @@ func largeScript(r *row) {
 }
 
 func warmSudo(r *row) {
-	r.site(testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"}).raceSudo("sudo id -un")
+	r.site(testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"}).raceSudo("sudo id -un", 1)
 }
 
 func warmSudoWithPassword(r *row) {
 	const password = "sesame"
 	s := r.site(testbed.Options{Password: password, Sudoers: "tester ALL=(ALL) ALL"})
 	askpass := testbed.WriteFile(r, filepath.Join(s.dir, "askpass"), "#!/bin/sh\necho "+password+"\n", 0o755)
-	s.raceSudo("echo "+password+" | sudo -k -S -p '' id -un", "--askpass", askpass)
+	// sudo runs twice, as the first run only checks the password.
+	s.raceSudo("echo "+password+" | sudo -k -S -p '' id -un", 2, "--askpass", askpass)
 }
 
 // raceSudo sets the sudo argument beside a command that calls sudo itself.
-func (s *site) raceSudo(command string, flags ...string) {
+func (s *site) raceSudo(command string, runs float64, flags ...string) {
 	s.enter(execOf("id -un", "root", args{"sudo": true}), flags...)
 	s.liveSSH(s.host).enter(command, "root")
 	c := s.connect(testbed.Config{Hosts: []testbed.Host{s.server.Host}})
 	const own = "sudo itself, with no delay"
 	s.ours(own, func() float64 { return execOf(command, "root")(c) })
 	s.raceWarm(30)
-	s.want(s.median(stdio) <= millis(s.roundTrip)+s.median(own)+6, "a round trip + sudo itself + 6 ms")
+	s.want(s.median(stdio) <= millis(s.roundTrip)+runs*s.median(own)+6, "a round trip + %g× sudo itself + 6 ms", runs)
 }

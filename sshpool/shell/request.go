@@ -31,6 +31,7 @@ type Request struct {
 // Sudo says how to become root.
 type Sudo struct {
 	Password string // empty if sudo does not ask
+	Turn     string // names a password that has worked, so that calls can take turns to try it
 }
 
 // Why a runner did not run its script.
@@ -96,7 +97,7 @@ func (r Request) encode(nonce, opening, rootOpening string) string {
 		rootOpening += "HOME=$_sm_home\n"
 	}
 	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()) + r.body(nonce, rootOpening, "")
-	code := opening + keep + "_sm_nonce=" + nonce + "\n" + sudoScript() + call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`)
+	code := opening + keep + "_sm_nonce=" + nonce + " _sm_name=" + r.Sudo.Turn + "\n" + sudoScript() + call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`)
 	return encodeParts(code, "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
 }
 

@@ -50,12 +50,12 @@ _sm_try_password() {
 
 # _sm_as_root runs $1 in a root shell, whose input is the password's line, if there is one,
 # and then _sm_script. That shell skips a password that sudo did not read.
-# _sm_input is empty, or a name for the password, a space and that line. A first try has no name.
+# That line is in _sm_input, and _sm_name names the password unless this is its first try.
 _sm_as_root() {
 	_sm_find_sudo || _sm_refuse no-sudo
 	set -- /usr/bin/env "SSHMCP_JOB=$SSHMCP_JOB" "${BASH:-/bin/sh}" ${BASH:+--norc} -c "$1" "$0" "$HOME"
 	if [ -n "$_sm_input" ]; then
-		_sm_name=${_sm_input%% *} _sm_input=${_sm_input#* } _sm_turn=/dev/null/none
+		_sm_turn=/dev/null/none
 		[ -z "$_sm_name" ] || { _sm_turn=$_sm_home/.local/state/sshmcp/sudo/$_sm_name && _sm_take_turn; }
 		_sm_try_password
 		_sm_status=$?
