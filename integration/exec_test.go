@@ -90,10 +90,12 @@ func TestExecIsBashWithTrueLineNumbers(t *testing.T) {
 
 func TestExecPassesAnyTextUnchanged(t *testing.T) {
 	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		server.Sh("echo export LANG=C.UTF-8 >>.profile")
 		c := testbed.Connect(t, server.Host)
 		random := rand.New(rand.NewPCG(1, 2))
-		pieces := []string{"'", `"`, `\`, "\n", "\r", "\t", " ", "$(x)", "`", "!", "%s", "é", "語", "\u0081", "\x01", "\x7f", "\x1e", "again", "0 1"}
-		for range 30 {
+		pieces := []string{"'", `"`, `\`, "\n", "\r", "\t", " ", "$(x)", "`", "!", "%s", "é", "語", "\u0081", "\x1e", "again", "0 1", "\x01", "\x7f"}
+		for round := range 30 {
+			pieces := pieces[:len(pieces)-round%2*2] // Input with one of the last two takes another way.
 			var text strings.Builder
 			for range random.IntN(60) {
 				text.WriteString(pieces[random.IntN(len(pieces))])

@@ -206,6 +206,24 @@ func TestFileWriteAndEdit(t *testing.T) {
 	})
 }
 
+// The host takes the unchanged ends of a large file from its own copy.
+func TestFileEditsAnywhereInALargeFile(t *testing.T) {
+	onFileHosts(t, nil, func(t *testing.T, s *testbed.Server) {
+		c := testbed.Connect(t, s.Host)
+		random := rand.New(rand.NewPCG(3, 4))
+		filler := func() string { return strings.Repeat("é=\n", []int{0, 1, 8192, 30_000}[random.IntN(4)]) }
+		for range 12 {
+			mark, replacement := "<>", []string{"", "é=\n", "<<>>", "\x00"}[random.IntN(4)]
+			content := filler() + mark + filler() + []string{"", mark}[random.IntN(2)] + filler()
+			s.WriteFile("f", content)
+			editFile(c, "f", mark, replacement, "replace_all", true).Want("")
+			if got, want := s.ReadFile("f"), strings.ReplaceAll(content, mark, replacement); got != want {
+				t.Fatalf("an edit at byte %d of %d left %d bytes that differ from the %d wanted", strings.Index(content, mark), len(content), len(got), len(want))
+			}
+		}
+	}, "bash", "busybox")
+}
+
 func TestFileEditsAtOnceAllLand(t *testing.T) {
 	t.Parallel()
 	s := testbed.Start(t, testbed.Options{})
@@ -230,6 +248,17 @@ func TestFileChangedDuringAnEdit(t *testing.T) {
 	editFile(testbed.Connect(t, s.Host), "f", "ours", "edited").WantError("changed by something else")
 	if got := s.ReadFile("f"); !strings.HasPrefix(got, "ours\ntheirs\n") {
 		t.Errorf("f = %q", got)
+	}
+}
+
+func TestFileChangedAndRestoredDuringAnEdit(t *testing.T) {
+	t.Parallel()
+	content := "ours\n" + strings.Repeat("kept\n", 20_000)
+	// This tail sees another version of the same size, and then the file is as it was.
+	s := testbed.Start(t, testbed.Options{Files: map[string]string{"bin/tail": "#!/bin/sh\n/bin/tail \"$@\" | tr k s\n", "f": content}})
+	editFile(testbed.Connect(t, s.Host), "f", "ours", "edited").WantError("changed by something else")
+	if s.ReadFile("f") != content {
+		t.Error("the file has changed")
 	}
 }
 

@@ -68,25 +68,31 @@ has_sum() {
 	[ "${sum%% *}" = "$2" ]
 }
 
-# save PATH BYTES MODE MD5 STAGE replaces PATH by standard input, provided that
-# it still has that MD5, if one is given.
+# splice HEAD TAIL prints standard input between so many of the first and last bytes of $p.
+splice() { { [ "$1" = 0 ] || head -c "$1" "$p"; } && cat && { [ "$2" = 0 ] || tail -c "$2" "$p"; }; }
+
+# save PATH BYTES MODE STAGE HEAD TAIL OLD NEW replaces PATH by what splice prints,
+# provided that the two have the MD5 sums OLD and NEW, where those are given.
 save() {
 	command -v stat >/dev/null || unfit
 	absolute "$1"
 	resolve "$f"
 	[ ! -d "$p" ] || die 'Is a directory'
-	stage=${p%/*}/$5
+	stage=${p%/*}/$4
 	if [ -e "$p" ]; then
 		[ -f "$p" ] || die 'it is not a regular file'
 		[ -w "$p" ] || { true >>"$p" && die 'Permission denied'; } || exit 1
-		[ -w "${p%/*}/" ] || stage=${TMPDIR:-/tmp}/$5
+		[ -w "${p%/*}/" ] || stage=${TMPDIR:-/tmp}/$4
+	elif [ -n "$7" ]; then
+		exit 96
 	elif [ ! -d "${p%/*}/" ]; then
 		mkdir -p "${p%/*}" || exit 1
 	fi
 	trap 'rm -rf "$stage"' EXIT
 	trap 'exit 1' HUP INT TERM PIPE
-	mkdir -m 700 "$stage" && cat >"$stage/new" || exit 1
-	[ -z "$4" ] || { [ -e "$p" ] && has_sum "$p" "$4"; } || exit 96
+	mkdir -m 700 "$stage" && splice "$5" "$6" >"$stage/new" || exit 1
+	[ -z "$8" ] || has_sum "$stage/new" "$8" || exit 96
+	[ -z "$7" ] || { [ -e "$p" ] && has_sum "$p" "$7"; } || exit 96
 	if [ -e "$p" ]; then
 		with_stat inspect "$stage/new" "$p" || exit 1
 		[ "$new_size" -eq "$2" ] || wrong_size

@@ -20,6 +20,8 @@ const (
 	// maxCounted is the largest file whose lines are counted, to number its last ones.
 	maxCounted   = 256 << 20
 	maxDirectory = 8 << 20 // bytes of one directory's records
+	// minShared bytes take about as long to send as a process on the host takes to copy them.
+	minShared = 32 << 10
 )
 
 // A shellAccount runs file.sh on a resident shell.
@@ -113,14 +115,19 @@ func (a shellAccount) excerpt(ctx context.Context, p string, size int64, q *text
 }
 
 func (a shellAccount) save(ctx context.Context, p string, content []byte, mode *fs.FileMode, was *sample) (bool, error) {
-	bits, sum := "", ""
+	var bits, oldSum, newSum string
+	var head, tail int
 	if mode != nil {
 		bits = fmt.Sprintf("%04o", octal(*mode))
 	}
 	if was != nil {
-		sum = fmt.Sprintf("%x", md5.Sum(was.data))
+		oldSum = fmt.Sprintf("%x", md5.Sum(was.data))
+		if head, tail = sharedEnds(was.data, content); head+tail > 0 {
+			newSum = fmt.Sprintf("%x", md5.Sum(content))
+		}
 	}
-	out, err := a.run(ctx, call("save", p, len(content), bits, sum, newStage()), content, was == nil, 100)
+	command := call("save", p, len(content), bits, newStage(), head, tail, oldSum, newSum)
+	out, err := a.run(ctx, command, content[head:len(content)-tail], was == nil, 100)
 	if errors.Is(err, sshpool.ErrLost) {
 		return false, fmt.Errorf("the file is wholly old or wholly new, so read it to learn which: %w", err)
 	} else if err != nil {
@@ -128,4 +135,22 @@ func (a shellAccount) save(ctx context.Context, p string, content []byte, mode *
 	}
 	outcome, _ := out.ReadString('\n')
 	return outcome == "created\n", nil
+}
+
+// sharedEnds returns how many first and last bytes of a new file are worth taking from the old one.
+func sharedEnds(old, next []byte) (head, tail int) {
+	shorter := min(len(old), len(next))
+	for head < shorter && old[head] == next[head] {
+		head++
+	}
+	if head < minShared {
+		head = 0
+	}
+	for head+tail < shorter && old[len(old)-1-tail] == next[len(next)-1-tail] {
+		tail++
+	}
+	if tail < minShared {
+		tail = 0
+	}
+	return head, tail
 }

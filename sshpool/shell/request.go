@@ -143,9 +143,10 @@ func (r Request) body(nonce, code, keep string) string {
 	}
 	input := ""
 	if r.Stdin != "" {
-		input = escape(r.Stdin) + `\c` // which drops the line end
+		var format string
+		format, input = printable(r.Stdin)
 		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `
-		run = fmt.Sprintf(lastpipe+`command printf %%b "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", "u", run)
+		run = fmt.Sprintf(lastpipe+`command printf %s "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", format, "u", run)
 	}
 	return encodeParts(code+"_sm_go="+Quote(run), state, r.Script, input)
 }

@@ -65,6 +65,15 @@ func call(function string, arguments ...any) string {
 // shells use some other bytes as marks of their own.
 var escape = strings.NewReplacer(`\`, `\\`, "'", `\0047`, "\x00", `\0000`, "\x01", `\0001`, "\x7f", `\0177`).Replace
 
+// printable returns a format and an argument with which printf prints data, even once the
+// argument has a line end. bash writes each line of a %b on its own, so that is the last resort.
+func printable(data string) (format, argument string) {
+	if strings.ContainsAny(data, "\x00\x01\x7f") {
+		return "%b", escape(data) + `\c`
+	}
+	return fmt.Sprintf("%%.%ds", len(data)), data
+}
+
 // oneWord prepares a script for printf %b, such that fish and tcsh also pass it on in single quotes.
 var oneWord = strings.NewReplacer(`\`, `\0134`, "'", `\0047`, "!", `\0041`, "\n", `\n`).Replace
 
