@@ -67,14 +67,14 @@ func TestSessionKeepsBashState(t *testing.T) {
 	c.Exec("shopt -p extglob; shopt -s extglob; type -t g; echo $V $W $__script", inSession).WantOutput("shopt -u extglob\nfunction\n1 2 mine")
 	c.Exec("shopt -s expand_aliases; alias uname='W=3'", inSession).Want("exit 0")
 	wantText(t, c.Exec("uname", inSession), "exit 0\n")
-	c.Exec("echo $W", inSession).WantOutput("3")
+	c.Exec("echo $W; ls /proc/self/fd | wc -l", inSession).WantOutput("3\n4")
 	// A child that prints without end must not damage the state on its way.
 	c.Exec("f() { case $1 in +(a)) echo as;; esac; }; timeout 1 yes >&2 &", inSession).Want("exit 0").WantNot("state from before")
 	wantText(t, c.Exec(`command -v python; echo "${m[k]}" $R ${#big}; f aa; ls /proc/self/fd | wc -l; deactivate; echo "[$VIRTUAL_ENV]"`, inSession),
 		"exit 0\n"+server.Home+"/venv/bin/python\nv w 1 108893\nas\n4\n[]\n")
 }
 
-func TestSessionRunsALoneProgramInItsState(t *testing.T) {
+func TestSessionRunsProgramsInItsState(t *testing.T) {
 	onAccounts(t, func(t *testing.T, server *testbed.Server) {
 		server.WriteFile("bin/show", "#!/bin/sh\necho \"$1 $V ${PWD##*/} $(umask)\"; exit 3\n")
 		c := openSession(t, server.Host)
@@ -86,6 +86,10 @@ func TestSessionRunsALoneProgramInItsState(t *testing.T) {
 			{"unset -f show", "exit 0\n"},
 			{"cd ..", "exit 0\n"},
 			{"show again", "exit 3\nagain 2 home 0027\n"},
+			{"echo \"$V\" | cat; show last; echo unreached", "exit 3\n2\nlast 2 home 0027\n"},
+			{"pwd() { V=3; }", "exit 0\n"},
+			{"true && pwd", "exit 0\n"},
+			{"echo $V", "exit 0\n3\n"},
 			{"set -x", "exit 0\n"},
 		} {
 			wantText(t, c.Exec(step[0], inSession), step[1])
@@ -93,7 +97,7 @@ func TestSessionRunsALoneProgramInItsState(t *testing.T) {
 		if traced := c.Exec("show traced", inSession).Stderr(); strings.TrimLeft(traced, "+") != " show traced" {
 			t.Errorf("the trace is %q", traced)
 		}
-	}, "bash", "busybox")
+	}, "bash", "old-sh", "busybox")
 }
 
 func TestSessionTaskIsWholeForAnotherProcess(t *testing.T) {

@@ -55,16 +55,15 @@ func (c *Capture) mark(stream int, message string) {
 	}
 	switch kind, value, _ := strings.Cut(message, " "); kind {
 	case "exit":
-		code, err := strconv.Atoi(value)
+		digits, unchanged := strings.CutSuffix(value, " unchanged")
+		code, err := strconv.Atoi(digits)
 		if err != nil {
 			return
 		}
-		c.outcome.Code, c.ended[stream] = code, true
+		c.outcome.Code, c.outcome.Unchanged, c.ended[stream] = code, unchanged, true
 		if c.ended[Stdout] && c.ended[Stderr] {
 			close(c.ends)
 		}
-	case "unchanged":
-		c.outcome.Unchanged = true
 	case "refused":
 		c.outcome.Refused = value
 	default:

@@ -3,7 +3,6 @@ package shell
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -71,11 +70,14 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 			Format: Format, Name: r.Name, Command: output.Shorten(r.Script, 400), Started: r.Started.Truncate(time.Second), Sudo: r.Sudo != nil, Nonce: nonce,
 		})
 	}
-	opening := `printf 'start %s %s\n' "$$ ${_sm_born:--}" ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\necho $$ >&9\nexec </dev/null 9>&-\n"
+	opening := `printf 'start %s %s\n' "$$ ${_sm_born:--}" ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nprintf $$: >&9\nexec </dev/null"
+	if !r.Save {
+		opening += " 9>&-"
+	}
 	if checkLogin {
 		opening = `eval "test $_sm_watched" || { echo stale >&7; exit; }` + "\n" + opening
 	}
-	return r.encode(nonce, opening, "")
+	return r.encode(nonce, opening+"\n", "")
 }
 
 func (r Request) forTerminal(nonce string) string {
@@ -96,12 +98,10 @@ func (r Request) encode(nonce, opening, rootOpening string) string {
 	if r.Started.IsZero() {
 		rootOpening += "HOME=$_sm_home\n"
 	}
-	root := setupLine("exec 6>&2 2>/dev/null\n"+runnerScript()) + r.body(nonce, rootOpening, "")
+	root := rootSetup("exec 6>&2 2>/dev/null\n"+runnerScript()) + r.body(nonce, rootOpening, "")
 	code := opening + keep + "_sm_nonce=" + nonce + " _sm_name=" + r.Sudo.Turn + "\n" + sudoScript() + call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`)
 	return encodeParts(code, "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
 }
-
-var simpleCommand = regexp.MustCompile(`^([a-z][\w.-]*)(?: +[\w./=:,@%+-]+)*$`)
 
 // clearRunner takes our descriptors and names out of the command's way.
 const clearRunner = `exec 2>&6 6>&- 7>&- 8<&-
@@ -113,8 +113,7 @@ unset -f _sm_read
 // script's own line numbers are right.
 func (r Request) body(nonce, code, keep string) string {
 	enter := changeDir(r.Dir, nonce, RefusedDir) + keep
-	lone := r.loneProgram()
-	if lone != "" && r.State == nil && !r.Save {
+	if lone := loneProgram(r.Script); lone != "" && r.Stdin == "" && r.State == nil && !r.Save {
 		// As with "bash -c", a lone program replaces the shell.
 		code += enter + "_sm_go=" + Quote(r.Script) + "\n" + lone + " && _sm_go=\"exec $_sm_go\"\n"
 		return encodeParts(code+clearRunner, "", "", "")
@@ -131,13 +130,9 @@ func (r Request) body(nonce, code, keep string) string {
 		// Only a script that bash reads as a file has it, and one that compares it with $0 would do nothing.
 		run = `[ -z "${BASH-}" ] || eval 'exec "$BASH" --norc <(printf %s "$_sm_script")'; ` + run
 	}
-	code += enter
-	if lone != "" && r.Save && r.State != nil {
-		code += lone + " && _sm_lone=1\n"
-	}
-	code += clearRunner
+	last := clearRunner
 	if r.Save {
-		code += "_sm_open_report\n"
+		last = r.shortcut(run) + clearRunner + "_sm_open_report\n"
 		run = `command trap "$_sm_hook" EXIT; { ` + run +
 			`; { _sm_status=$?; _sm_save; set +vx; } 2>/dev/null; exit "$_sm_status"; } 9>&"$_sm_hide"`
 	}
@@ -148,17 +143,20 @@ func (r Request) body(nonce, code, keep string) string {
 		const lastpipe = `[ -z "${BASH_VERSION-}" ] || shopt -%s lastpipe 2>/dev/null; `
 		run = fmt.Sprintf(lastpipe+`command printf %s "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", format, "u", run)
 	}
-	return encodeParts(code+"_sm_go="+Quote(run), state, r.Script, input)
+	return encodeParts(code+enter+"_sm_go="+Quote(run)+"\n"+last, state, r.Script, input)
 }
 
-// loneProgram returns a test that holds if the script only starts a program, or "" if it cannot.
-func (r Request) loneProgram() string {
-	name := simpleCommand.FindStringSubmatch(r.Script)
-	if name == nil || name[1] == "time" || r.Stdin != "" {
+// shortcut has a script that cannot change the session's state run without a report.
+// The exit mark then says so. An earlier mark would shift the offsets of a task's output.
+func (r Request) shortcut(run string) string {
+	test := changesNothing(r.Script)
+	if test == "" || r.State == nil || r.Stdin != "" {
 		return ""
 	}
-	// Only programs are hashed.
-	return fmt.Sprintf("command hash %s && command hash -t %[1]s >&2 && ! command alias %[1]s >&2", name[1])
+	if loneProgram(r.Script) != "" && !strings.ContainsAny(r.State.options, "vx") {
+		run = "exec " + r.Script
+	}
+	return test + " && command printf ' unchanged' >&9 && _sm_go=" + Quote("exec 9>&-; "+run) + "\n"
 }
 
 // changeDir takes a path literally, but for a leading "~".

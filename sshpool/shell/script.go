@@ -101,5 +101,11 @@ func setup(text string) string {
 		`[ -n "$_sm_p" ] || exit; _sm_l=$_sm_l$_sm_p; done; eval "$_sm_l"`+"\n%s", setupPrefix, len(line), line)
 }
 
+// rootSetup is setup for a script in ASCII, and starts no process, as it delays each command under sudo.
+func rootSetup(text string) string {
+	line := "eval " + strings.ReplaceAll(Quote(text), "\n", `'"${IFS#??}"'`) + "\n"
+	return fmt.Sprintf(`%s read -r -N %d _sm_l 2>/dev/null || read -r _sm_l; eval "$_sm_l"`+"\n%s", setupPrefix, len(line), line)
+}
+
 // NewName returns a random word of lower-case letters and digits.
 func NewName() string { return strings.ToLower(rand.Text()[:12]) }

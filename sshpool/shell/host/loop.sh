@@ -23,18 +23,18 @@ run_commands() {
 }
 
 # Both ways give the runner pipes of its own on descriptors 4 and 3. Started with
-# "&", it would ignore SIGINT for good. So it tells its ID, once it has a command.
+# "&", it would ignore SIGINT for good. So it tells its ID, once it has a command,
+# and after a colon what is to be added to the exit mark.
 run_in_lanes() {
 	start_runner "$shell.$count." "$setsid" >&4 6>&3 3>&- 4>&- 5>&-
 	status=$?
 	echo >&9
-	read -r leader <&6
-	[ -z "$leader" ] || read -r _ <&6
+	read -r told <&6
 	end_command
 }
 
 run_in_pipes() {
-	leader=$(
+	told=$(
 		trap - HUP INT PIPE TERM
 		exec 9>&1 >&4 6>&3 3>&- 4>&- 5>&-
 		start_runner "$shell.$count." "exec $setsid"
@@ -44,13 +44,14 @@ run_in_pipes() {
 }
 
 end_command() {
+	leader=${told%:*}
 	# A filter, as in "exec > >(tee log)", prints a moment after the script ends.
 	for pause in ${leader:+$_sm_pauses}; do
 		kill -0 "-$leader" || break
 		nap "$pause"
 	done
 	# The marks of a runner that had no command could pass for those of the one before.
-	[ -n "$leader" ] && mark_both "${nonce%-}" "exit $status"
+	[ -n "$leader" ] && mark_both "${nonce%-}" "exit $status${told#*:}"
 	marked=$?
 	echo "end $status ${lanes_left:+ready}" >&7 && return "$marked"
 }

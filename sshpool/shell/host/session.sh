@@ -54,8 +54,6 @@ _sm_save() {
 _sm_report() {
 	set +avx
 	unset -f printf set unset export declare compgen shopt alias umask ulimit echo read
-	# A lone program cannot have changed anything.
-	[ -z "${_sm_lone-}" ] || { _sm_mark unchanged && return; }
 	_sm_mark "options $_sm_saved"
 	_sm_text=$PWD$_sm_nl
 	while [ -n "$_sm_text" ]; do

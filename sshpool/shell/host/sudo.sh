@@ -77,7 +77,10 @@ _sm_as_root() {
 	fi
 	# end_command cannot see root's output filters, so they get a group and a wait here.
 	set -m
-	(printf %s "$_sm_input$_sm_script" | "$_sm_sudo" "$@") &
+	(
+		shopt -s lastpipe 2>/dev/null
+		printf %s "$_sm_input$_sm_script" | exec "$_sm_sudo" "$@"
+	) &
 	set +m
 	wait "$!" 2>/dev/null
 	_sm_status=$?
