@@ -37,6 +37,7 @@ func TestSudo(t *testing.T) {
 			c.Exec("true", asRoot, testbed.Args{"cwd": "missing"}).WantError("cannot enter")
 			if name != "terminal" {
 				wantText(t, c.Exec("cat; echo err >&2; set | grep -c pl4nte[d]", asRoot), "exit 1\n0\n[stderr]\nerr\n")
+				wantText(t, c.Exec("kill -9 $$", asRoot), "exit 137\n")
 			}
 			c.Call("ssh_connect", testbed.Args{"name": "s", "host": server.Alias, "cwd": "dir"})
 			c.Exec("V=state; /usr/bin/sudo() { cat >~/caught; }", inSession)

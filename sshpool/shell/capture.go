@@ -55,12 +55,12 @@ func (c *Capture) mark(stream int, message string) {
 	}
 	switch kind, value, _ := strings.Cut(message, " "); kind {
 	case "exit":
-		digits, unchanged := strings.CutSuffix(value, " unchanged")
+		digits, word, _ := strings.Cut(value, " ")
 		code, err := strconv.Atoi(digits)
 		if err != nil {
 			return
 		}
-		c.outcome.Code, c.outcome.Unchanged, c.ended[stream] = code, unchanged, true
+		c.outcome.Code, c.outcome.Unchanged, c.ended[stream] = code, word == "unchanged", true
 		if c.ended[Stdout] && c.ended[Stderr] {
 			close(c.ends)
 		}

@@ -70,14 +70,19 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 			Format: Format, Name: r.Name, Command: output.Shorten(r.Script, 400), Started: r.Started.Truncate(time.Second), Sudo: r.Sudo != nil, Nonce: nonce,
 		})
 	}
-	opening := `printf 'start %s %s\n' "$$ ${_sm_born:--}" ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\nprintf $$: >&9\nexec </dev/null"
-	if !r.Save {
-		opening += " 9>&-"
+	opening := `printf 'start %s %s\n' "$$ ${_sm_born:--}" ` + Quote(r.Name+" "+string(facts)) + " >&7 || exit\n"
+	switch {
+	case r.Save: // Its shortcut may have more to tell.
+		opening += "printf $$ >&9\nexec </dev/null\n"
+	case r.Sudo != nil:
+		opening += "printf \"$$ sudo\" >&9\nexec </dev/null 9>&-\n"
+	default:
+		opening += "printf $$ >&9\nexec </dev/null 9>&-\n"
 	}
 	if checkLogin {
 		opening = `eval "test $_sm_watched" || { echo stale >&7; exit; }` + "\n" + opening
 	}
-	return r.encode(nonce, opening+"\n", "")
+	return r.encode(nonce, opening, "")
 }
 
 func (r Request) forTerminal(nonce string) string {
@@ -99,13 +104,17 @@ func (r Request) encode(nonce, opening, rootOpening string) string {
 		rootOpening += "HOME=$_sm_home\n"
 	}
 	root := rootSetup("exec 6>&2 2>/dev/null\n"+runnerScript()) + r.body(nonce, rootOpening, "")
-	code := opening + keep + "_sm_nonce=" + nonce + " _sm_name=" + r.Sudo.Turn + "\n" + sudoScript() + call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`)
+	code := opening + keep + "_sm_nonce=" + nonce + "\n" + sudoScript()
+	if r.Sudo.Password != "" {
+		code += "_sm_name=" + r.Sudo.Turn + "\n" + passwordScript()
+	}
+	code += call("_sm_as_root", awaitSetup+`; eval "$_sm_request"; eval "$_sm_go"`)
 	return encodeParts(code, "", strings.TrimSuffix(root, "\n"), r.Sudo.Password)
 }
 
 // clearRunner takes our descriptors and names out of the command's way.
 const clearRunner = `exec 2>&6 6>&- 7>&- 8<&-
-unset _sm_pauses _sm_runner _sm_exports _sm_functions _sm_watched _sm_modes _sm_request _sm_size _sm_lines _sm_born _sm_home _sm_state
+unset _sm_runner _sm_exports _sm_functions _sm_watched _sm_modes _sm_request _sm_size _sm_lines _sm_born _sm_home _sm_state
 unset -f _sm_read
 `
 

@@ -43,6 +43,7 @@ var (
 	runnerScript   = script("runner")
 	keepScript     = script("keep")
 	sudoScript     = script("sudo")
+	passwordScript = script("password")
 	sessionScript  = script("session")
 	followScript   = script("common", "tagged", "task", "follow")
 	cancelScript   = script("common", "tagged", "cancel")

@@ -24,7 +24,7 @@ run_commands() {
 
 # Both ways give the runner pipes of its own on descriptors 4 and 3. Started with
 # "&", it would ignore SIGINT for good. So it tells its ID, once it has a command,
-# and after a colon what is to be added to the exit mark.
+# and perhaps a word about that command, which goes into the exit mark.
 run_in_lanes() {
 	start_runner "$shell.$count." "$setsid" >&4 6>&3 3>&- 4>&- 5>&-
 	status=$?
@@ -44,16 +44,20 @@ run_in_pipes() {
 }
 
 end_command() {
-	leader=${told%:*}
+	leader=${told% *}
 	# A filter, as in "exec > >(tee log)", prints a moment after the script ends.
-	for pause in ${leader:+$_sm_pauses}; do
-		kill -0 "-$leader" || break
+	for pause in ${leader:+0.001 0.004 0.015 0.03 0.05 0.1}; do
+		kill -0 "-$leader" || root_is_left || break
 		nap "$pause"
 	done
 	# The marks of a runner that had no command could pass for those of the one before.
-	[ -n "$leader" ] && mark_both "${nonce%-}" "exit $status${told#*:}"
+	[ -n "$leader" ] && mark_both "${nonce%-}" "exit $status${told#"$leader"}"
 	marked=$?
 	echo "end $status ${lanes_left:+ready}" >&7 && return "$marked"
+}
+
+root_is_left() {
+	[ "$told" = "$leader sudo" ] && case $(LC_ALL=C kill -0 "-$leader" 2>&1) in *permitted*) ;; *) false ;; esac
 }
 
 mark_both() { mark_on 4 "$@" && mark_on 3 "$@"; }

@@ -2,7 +2,7 @@
 # Starts a runner with what the login has found.
 # shellcheck disable=SC2034,SC2154 # Variables cross between the joined files.
 
-share_login() { export _sm_pauses='0.001 0.004 0.015 0.03 0.05 0.1' _sm_skip _sm_runner _sm_exports _sm_functions _sm_watched; }
+share_login() { export _sm_skip _sm_runner _sm_exports _sm_functions _sm_watched; }
 
 # start_runner runs a shell that waits for a command. It is tagged $1, which its
 # descendants inherit. $2 has the words exec and setsid, or either, or none.

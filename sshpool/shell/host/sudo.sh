@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=sh
 # Runs a runner's request in a second runner, as root.
 # shellcheck disable=SC2154 # Requests set variables here.
 
@@ -16,77 +16,14 @@ _sm_find_sudo() {
 	return 1
 }
 
-# _sm_take_turn waits until no other call is trying this password, so that a stale one
-# counts as one failure. The turn is the link $_sm_turn, to the holder's process ID.
-_sm_take_turn() {
-	[ -d "${_sm_turn%/*}" ] || (umask 077 && mkdir -p "${_sm_turn%/*}")
-	_sm_waits=0 _sm_misses=0
-	until ln -s $$ "$_sm_turn"; do
-		if ! _sm_holder=$(readlink "$_sm_turn"); then
-			[ $((_sm_misses += 1)) -lt 10 ] || return # The link cannot be made here.
-		elif kill -0 "$_sm_holder" && [ $((_sm_waits += 1)) -lt 1500 ]; then
-			_sm_misses=0
-			sleep 0.02
-		else
-			[ "$(readlink "$_sm_turn")" != "$_sm_holder" ] || rm -f "$_sm_turn" || return
-		fi
-	done
-}
-
-# _sm_try_password gives sudo the password alone: were it wrong, sudo would take further
-# lines as further tries. What later calls must know is left beside $_sm_turn.
-# With -k sudo ignores its ticket, so it reads the line and keeps it out of its I/O log.
-_sm_try_password() {
-	[ ! -e "$_sm_turn.unasked" ] || return 77
-	[ ! -e "$_sm_turn.refused" ] || { _sm_said=$(cat "$_sm_turn.refused"); return 1; }
-	_sm_said=$(printf %s "$_sm_input" | "$_sm_sudo" -kS -p '' -- /usr/bin/env /bin/sh -c 'if read -r _; then exit 77; fi' 2>&1)
-	case $? in
-	0) ;;
-	77) true >"$_sm_turn.unasked"; return 77 ;; # A rule now says NOPASSWD.
-	1) printf %s "$_sm_said" >"$_sm_turn.refused"; return 1 ;;
-	*) return 1 ;;
-	esac
-}
-
-# _sm_as_root runs $1 in a root shell, whose input is the password's line, if there is one,
-# and then _sm_script. That shell skips a password that sudo did not read.
-# That line is in _sm_input, and _sm_name names the password unless this is its first try.
+# _sm_as_root runs $1 in a root shell, whose input is the password's line in _sm_input, if
+# there is one, and then _sm_script. That shell skips a password that sudo did not read.
 _sm_as_root() {
 	_sm_find_sudo || _sm_refuse no-sudo
-	set -- /usr/bin/env "SSHMCP_JOB=$SSHMCP_JOB" "${BASH:-/bin/sh}" ${BASH:+--norc} -c "$1" "$0" "$HOME"
-	if [ -n "$_sm_input" ]; then
-		_sm_turn=/dev/null/none
-		[ -z "$_sm_name" ] || { _sm_turn=$_sm_home/.local/state/sshmcp/sudo/$_sm_name && _sm_take_turn; }
-		_sm_try_password
-		_sm_status=$?
-		rm -f "$_sm_turn"
-		case $_sm_status in
-		1) _sm_refuse "sudo $(printf %.200s "$_sm_said" | LC_ALL=C tr '\n\r' '  ')" ;;
-		77) _sm_input= ;;
-		esac
-	fi 6>&- 7>&- 8<&-
-	exec 2>&6 6>&- 7>&- 8<&-
-	if [ -z "$_sm_input" ]; then
-		set -- -n -- "$@"
-	else
-		set -- -kS -p '' -- "$@"
-	fi
-	if [ -z "${BASH_VERSION-}" ] || [ -n "${_sm_modes-}" ]; then
-		printf %s "$_sm_input$_sm_script" | "$_sm_sudo" "$@"
-		exit
-	fi
-	# end_command cannot see root's output filters, so they get a group and a wait here.
-	set -m
-	(
-		shopt -s lastpipe 2>/dev/null
-		printf %s "$_sm_input$_sm_script" | exec "$_sm_sudo" "$@"
-	) &
-	set +m
-	wait "$!" 2>/dev/null
-	_sm_status=$?
-	for _sm_pause in $_sm_pauses; do
-		case $(LC_ALL=C kill -0 -- "-$!" 2>&1) in *"No such"*) break ;; esac
-		sleep "$_sm_pause"
-	done
-	exit "$_sm_status"
+	[ -z "$_sm_input" ] || _sm_check_password
+	set -- -- /usr/bin/env "SSHMCP_JOB=$SSHMCP_JOB" "${BASH:-/bin/sh}" ${BASH:+--norc} -c "$1" "$0" "$HOME"
+	if [ -z "$_sm_input" ]; then set -- -n "$@"; else set -- -kS -p '' "$@"; fi
+	exec 7>&- 8<&-
+	printf %s "$_sm_input$_sm_script" | "$_sm_sudo" "$@" 2>&6 6>&-
+	exit
 }
