@@ -264,6 +264,24 @@ func TestExecWithFewChannels(t *testing.T) {
 	}
 }
 
+func TestDisconnectEndsALoginForMoreChannels(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Config: []string{"MaxSessions 1"}})
+	link := testbed.NewRelay(t, server.Host, 200*time.Millisecond)
+	c := testbed.Connect(t, link.Host)
+	c.Exec("true").Want("exit 0")
+	// The first ends as the second starts another connection, whose login takes longer than its turn on this one.
+	first := c.StartExec("touch up; until [ -e go ]; do sleep 0.02; done")
+	testbed.Eventually(t, "the first command", func() bool { return server.Exists("up") })
+	second := c.StartExec("true")
+	testbed.Eventually(t, "a second connection", func() bool { return link.Accepted() == 2 })
+	server.WriteFile("go", "")
+	first.Wait().Want("exit 0")
+	second.Wait().Want("exit 0")
+	c.Call("ssh_disconnect", onWeb1).Want("disconnected")
+	testbed.Eventually(t, "no connection", func() bool { return link.Open() == 0 })
+}
+
 func TestExecReconnects(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})

@@ -117,8 +117,8 @@ func (r *Remote) addSpare() {
 		r.link.Park(ready.Channel, ready)
 		return
 	}
-	if len(r.opening) == 0 && r.link.HasRoom() {
-		go func() { _ = r.openResident(r.pool.ctx, false) }() // The next command meets the same error.
+	if connected, room := r.link.Room(); room && len(r.opening) == 0 {
+		go func() { _ = r.openResident(connected, false) }() // The next command meets the same error.
 	}
 }
 

@@ -198,9 +198,13 @@ func (l *Link) retireIdle(conn *Conn) (expired bool) {
 	return false
 }
 
-// HasRoom reports whether a channel could be opened, and leave one free, with no dial.
-func (l *Link) HasRoom() bool {
+// Room reports whether a channel could be opened, and leave one free, with no dial.
+// The context ends with that connection, so an Open under it does not log in again.
+func (l *Link) Room() (context.Context, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.conns) > 0 && l.conns[0].open+1 < l.conns[0].limit
+	if len(l.conns) == 0 {
+		return nil, false
+	}
+	return l.conns[0].inUse, l.conns[0].open+1 < l.conns[0].limit
 }

@@ -2,6 +2,7 @@ package link
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -30,6 +31,8 @@ type Conn struct {
 	*dial.Client
 	link    *Link
 	dead    chan struct{}
+	inUse   context.Context // ends when the Link forgets it
+	forget  context.CancelFunc
 	closing atomic.Pointer[Channel] // the last one that we closed
 
 	// The Link's mutex guards these.

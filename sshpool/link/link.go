@@ -47,8 +47,10 @@ type Link struct {
 }
 
 type attempt struct {
-	done chan struct{}
-	err  error
+	done     chan struct{}
+	err      error
+	extra    bool // the host has other connections
+	unwanted bool // those were closed on purpose meanwhile; the Link's mutex guards it
 }
 
 // New returns a Link that has not connected yet.
@@ -106,6 +108,10 @@ func (l *Link) Conn(ctx context.Context) (*Conn, error) {
 			l.mu.Unlock()
 			return nil, context.Cause(l.ctx)
 		}
+		if errors.Is(ctx.Err(), context.Canceled) {
+			l.mu.Unlock()
+			return nil, fmt.Errorf("%s: %w", l.host.Alias, context.Cause(ctx))
+		}
 		dialing := l.startDial()
 		l.mu.Unlock()
 		select {
@@ -125,16 +131,19 @@ func (l *Link) startDial() *attempt {
 	if l.dialing != nil {
 		return l.dialing
 	}
-	dialing := &attempt{done: make(chan struct{})}
-	l.dialing = dialing
 	extra := len(l.conns) > 0
+	dialing := &attempt{done: make(chan struct{}), extra: extra}
+	l.dialing = dialing
 	l.running.Go(func() {
 		client, release, err := l.dial(l.ctx, extra)
 		conn := &Conn{Client: client, link: l, dead: make(chan struct{}), limit: defaultChannels, used: time.Now()}
 		l.update(func() {
 			l.dialing, dialing.err = nil, err
 			switch {
+			case err == nil && dialing.unwanted:
+				_ = client.Close() // own sees that.
 			case err == nil:
+				conn.inUse, conn.forget = context.WithCancel(l.ctx)
 				l.conns = append(l.conns, conn)
 			case extra && dial.Transient(err):
 				l.noMore = time.Now().Add(2 * time.Second)
@@ -167,6 +176,7 @@ func (l *Link) own(conn *Conn) {
 func (l *Link) forget(conn *Conn) (parked []*Channel) {
 	if index := slices.Index(l.conns, conn); index >= 0 {
 		l.conns = slices.Delete(l.conns, index, index+1)
+		conn.forget()
 		if len(l.conns) == 0 {
 			l.lifetime++
 			l.noMore = time.Time{}
@@ -199,6 +209,9 @@ wait:
 func (l *Link) Disconnect() {
 	l.mu.Lock()
 	conns := slices.Clone(l.conns)
+	if l.dialing != nil {
+		l.dialing.unwanted = l.dialing.extra
+	}
 	l.mu.Unlock()
 	var closing sync.WaitGroup
 	for _, conn := range conns {
