@@ -39,7 +39,32 @@ func TestExecOnATerminalPrompts(t *testing.T) {
 			t.Errorf("these survived: %v", left)
 		}
 		typeInto(c, c.Exec("sleep 5", inBackground).TaskID(), "x").WantError("no terminal")
-	}, "bash", "tcsh", "busybox", "dropbear")
+	}, "bash", "tcsh", "busybox", "dropbear", "new-sh", "old-sh")
+}
+
+// macOS has no setsid, and FreeBSD has no perl either.
+func TestExecWithoutSetsid(t *testing.T) {
+	t.Parallel()
+	testbed.Need(t, "perl")
+	for _, hidden := range []string{"setsid", "setsid perl"} {
+		t.Run(hidden, func(t *testing.T) {
+			t.Parallel()
+			server := testbed.Start(t, testbed.Options{BashAsSh: "4.4", Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"})
+			server.ShAsRoot("for p in " + hidden + "; do mount --bind /dev/null /usr/bin/$p; done")
+			c := testbed.Connect(t, server.Host)
+			for _, how := range []testbed.Args{{}, asRoot} {
+				id := c.Exec(`read -rp '> ' typed; echo "[$typed]"`, onTerminal, how, testbed.Args{"wait_for": "> "}).Want("running").TaskID()
+				settled(c, id, typeInto(c, id, "hi\n"), `\[hi\]`)
+				c.Call("ssh_cancel_command", testbed.Args{"task_id": c.Exec("sleep 99 & sleep 99", inBackground, how).TaskID()}).Want("cancelled")
+				if hidden == "setsid" {
+					wantText(t, c.Exec("exec > >(sleep 0.01; cat); echo late", how), "exit 0\nlate\n")
+				}
+			}
+			if left := server.Processes("sleep 99"); len(left) > 0 {
+				t.Errorf("these survived: %v", left)
+			}
+		})
+	}
 }
 
 func TestExecOnATerminalShowsPrograms(t *testing.T) {

@@ -16,8 +16,7 @@ const (
 	// ranEarly comes before the hello of a shell that has its script already.
 	ranEarly = "sshmcp-early"
 	// bootLine is all that the account's login shell has to parse.
-	bootLine         = `exec sh -c '` + hello + awaitSetup + `' sshmcp`
-	terminalBootLine = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + awaitSetup + `' sshmcp`
+	bootLine = `exec sh -c '` + hello + awaitSetup + `' sshmcp`
 )
 
 // Launch starts script in a POSIX shell. It waits for nothing, and Greet reads the answer.
@@ -82,9 +81,11 @@ func probe(ch *link.Channel, boot, script string) (stdout, stderr io.Reader, err
 
 // greetFirst sends nothing until a shell has answered, and has silenced any terminal.
 func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Reader, err error) {
-	boot := bootLine
+	boot, input := bootLine, setup(script)
 	if terminal {
-		boot = terminalBootLine
+		// From a terminal, the read of bash would take more than its line.
+		input = strings.TrimSuffix(setupLine(script), "\n")
+		boot = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + evalInput(len(input)) + `' sshmcp`
 	}
 	if err := ch.Start("exec", boot, !terminal); errors.Is(err, link.ErrRefused) {
 		return nil, nil, &SilenceError{Harmless: true}
@@ -92,7 +93,7 @@ func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr 
 		return nil, nil, err
 	}
 	if stdout, stderr, err = Greet(ch, terminal); err == nil {
-		_, _ = io.WriteString(ch, setup(script)) // The reader sees the channel's end.
+		_, _ = io.WriteString(ch, input) // The reader sees the channel's end.
 	}
 	return stdout, stderr, err
 }

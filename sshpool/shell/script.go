@@ -98,8 +98,13 @@ func setup(text string) string {
 	if len(line) < 2000 || utf8.RuneCountInString(line) != len(line) {
 		return line + "\n"
 	}
-	return fmt.Sprintf(`%s _sm_l=; while [ ${#_sm_l} -lt %d ]; do _sm_p=$(dd bs=$((%[2]d - ${#_sm_l})) count=1 2>/dev/null); `+
-		`[ -n "$_sm_p" ] || exit; _sm_l=$_sm_l$_sm_p; done; eval "$_sm_l"`+"\n%s", setupPrefix, len(line), line)
+	return setupPrefix + " " + evalInput(len(line)) + "\n" + line
+}
+
+// evalInput evaluates the next size bytes of input, which are one line with no end. It quotes as awaitSetup does.
+func evalInput(size int) string {
+	return fmt.Sprintf(`_sm_l=; while [ ${#_sm_l} -lt %d ]; do _sm_p=$(dd bs=$((%[1]d - ${#_sm_l})) count=1 2>/dev/null); `+
+		`[ -n "$_sm_p" ] || exit; _sm_l=$_sm_l$_sm_p; done; eval "$_sm_l"`, size)
 }
 
 // rootSetup is setup for a script in ASCII, and starts no process, as it delays each command under sudo.

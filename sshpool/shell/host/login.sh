@@ -7,7 +7,7 @@
 # fails, a plain one is tried, and then commands go on without.
 login() {
 	bash=$(command -v bash)
-	command -v setsid >/dev/null && setsid=setsid || setsid=
+	find_setsid
 	runner=${bash:-$(command -v sh)}
 	_sm_dump="printf '\\n%s\\n' $nonce; unset PWD OLDPWD SHLVL PS1 _sm_dump; export -p; echo $nonce-next; ${bash:+declare -fx;} echo $nonce-end"
 	found=$(ask_login -i) || { mark 'login partial' && found=$(ask_login); } || mark 'login none'
@@ -18,7 +18,17 @@ login() {
 	_sm_functions=${_sm_functions#"$nonce-next"}
 }
 
+# macOS and the BSDs have no such program.
+find_setsid() {
+	setsid=setsid
+	command -v setsid >/dev/null && return
+	setsid='perl -MPOSIX=setsid -esetsid;exec@ARGV'
+	$setsid true 2>/dev/null || setsid=
+}
+
 ask_login() {
+	# An interactive shell in our session would take the terminal, and not give it back.
+	[ -z "$1" ] || [ -n "$setsid" ] || [ -z "${_sm_modes-}" ] || set -- ''
 	# The probe also waits on standard input, for a start-up file that ends in
 	# "exec fish". There it begins with n, so a question that reads it hears "no".
 	probe="$runner ${bash:+--norc }-c 'eval \"\$_sm_dump\"'"

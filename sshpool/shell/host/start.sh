@@ -5,7 +5,7 @@
 share_login() { export _sm_skip _sm_runner _sm_exports _sm_functions _sm_watched; }
 
 # start_runner runs a shell that waits for a command. It is tagged $1, which its
-# descendants inherit. $2 has the words exec and setsid, or either, or none.
+# descendants inherit. $2 has exec and $setsid, or either, or none.
 start_runner() {
 	case $2 in exec*) export SSHMCP_JOB ;; esac
 	# shellcheck disable=SC2016,SC2086 # The runner expands these; $2 may vanish.
