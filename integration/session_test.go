@@ -68,6 +68,9 @@ func TestSessionKeepsBashState(t *testing.T) {
 	c.Exec("shopt -s expand_aliases; alias uname='W=3'", inSession).Want("exit 0")
 	wantText(t, c.Exec("uname", inSession), "exit 0\n")
 	c.Exec("echo $W; ls /proc/self/fd | wc -l", inSession).WantOutput("3\n4")
+	c.Exec("declare -n next='list[i++]'; list=(x y) i=0", inSession).Want("exit 0")
+	c.Exec("echo $next", inSession).WantOutput("x")
+	c.Exec("echo $next", inSession).WantOutput("y")
 	// A child that prints without end must not damage the state on its way.
 	c.Exec("f() { case $1 in +(a)) echo as;; esac; }; timeout 1 yes >&2 &", inSession).Want("exit 0").WantNot("state from before")
 	wantText(t, c.Exec(`command -v python; echo "${m[k]}" $R ${#big}; f aa; ls /proc/self/fd | wc -l; deactivate; echo "[$VIRTUAL_ENV]"`, inSession),
@@ -87,7 +90,9 @@ func TestSessionRunsProgramsInItsState(t *testing.T) {
 			{"cd ..", "exit 0\n"},
 			{"show again", "exit 3\nagain 2 home 0027\n"},
 			{"echo \"$V\" | cat; show last; echo unreached", "exit 3\n2\nlast 2 home 0027\n"},
-			{"pwd() { V=3; }", "exit 0\n"},
+			{"cp bin/show bin/uname && uname new", "exit 3\nnew 2 home 0027\n"},
+			{"rm bin/uname; uname", "exit 0\nLinux\n"},
+			{"BASH=/bin/bash; pwd() { V=3; }", "exit 0\n"},
 			{"true && pwd", "exit 0\n"},
 			{"echo $V", "exit 0\n3\n"},
 			{"set -x", "exit 0\n"},
@@ -111,6 +116,25 @@ func TestSessionTaskIsWholeForAnotherProcess(t *testing.T) {
 	if last, stdout := pollToEnd(c.Another(), id); !last.Is("exit 0") || stdout != numbers(9) {
 		t.Errorf("the task printed %q, and ended in %q", stdout, last.Text)
 	}
+}
+
+func TestSessionRecordsAQueuedCommandHoweverSoonItEnds(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		c := openSession(t, server.Host)
+		c.Exec("until [ -e go ]; do sleep 0.05; done", inSession, testbed.Args{"timeout_seconds": 0})
+		var ids []string
+		for _, script := range []string{"echo 1", "n=2; echo $n", "expr 3", "echo $((n * 2))"} {
+			ids = append(ids, c.Exec(script, inSession, testbed.Args{"timeout_seconds": 0}).Want("queued").TaskID())
+		}
+		server.WriteFile("go", "")
+		wantText(t, c.Exec("echo $n", inSession), "exit 0\n2\n")
+		other := c.Another()
+		for i, id := range ids {
+			for _, process := range []*testbed.Client{c, other} {
+				wantText(t, poll(process, id), fmt.Sprintf("exit 0\n%d\n", i+1))
+			}
+		}
+	}, "bash", "busybox")
 }
 
 func TestSessionRunsInOrder(t *testing.T) {

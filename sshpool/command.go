@@ -131,6 +131,8 @@ func (c *command) runResident() error {
 			c.remote.link.Park(resident.Channel, resident)
 			return errCancelled
 		}
+		// Its ID is out, so the host must record it however soon it ends.
+		c.request.Background = c.request.Background || closed(c.detached)
 		run := resident.Send(c.request, c.request.Started, c.write)
 		c.capture = run.Capture
 		await(c.ctx, run, c.detached)
@@ -161,7 +163,7 @@ func (c *command) attend(run *shell.Run) (unstarted bool, err error) {
 
 	c.listen(run)
 	if closed(run.Done()) {
-		if !run.Detached() && (!c.exec.Background || closed(run.Tied) || run.Outcome().Refused != "" && c.request.Sudo == nil) {
+		if !run.Detached() && (!c.request.Background || closed(run.Tied) || run.Outcome().Refused != "" && c.request.Sudo == nil) {
 			c.remote.rest(run.Shell)
 			c.conclude(nil)
 			return false, nil
@@ -190,7 +192,7 @@ func (c *command) listen(run *shell.Run) {
 	stopExpecting, untie := conn.Expect(link.Patient), func() {}
 	defer func() { stopExpecting(); untie() }()
 	detach, tied := c.detached, run.Tied
-	if c.exec.Background {
+	if c.request.Background {
 		detach = nil
 	}
 	for {

@@ -24,7 +24,7 @@ func (c *command) becomeTask(task shell.Task, gap bool) error {
 			}
 		}
 	}
-	if !c.exec.Background {
+	if !c.request.Background {
 		for stream := range task.Base {
 			task.Base[stream], _ = c.capture.Progress(stream)
 		}

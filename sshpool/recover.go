@@ -38,7 +38,7 @@ func (c *command) recover(run *shell.Run) (unstarted bool, err error) {
 		return false, err
 	case len(answer.Tasks) > 0:
 		c.identify(answer.Tasks[0].Process, c.request.Sudo != nil)
-		return false, c.becomeTask(answer.Tasks[0], !c.exec.Background)
+		return false, c.becomeTask(answer.Tasks[0], !c.request.Background)
 	case answer.Noted && answer.Last != run.Name && c.Status().State == Lost:
 		// The agent was told that it is never started again.
 		return false, fmt.Errorf("%s: the connection broke before the command started. Nothing ran, so it is safe to run it again", c.Host.Alias)

@@ -42,7 +42,7 @@ func changesNothing(script string) string {
 		// Only programs are hashed, and only bash passes either test.
 		test := "command hash %s && command hash -t %[1]s >&2"
 		if harmlessBuiltin(match[1]) {
-			test = `[ "${BASH-}" ] && ! command declare -F %s >&2`
+			test = "command declare -p BASH >&2 && ! command declare -F %s >&2"
 		}
 		tests = append(tests, fmt.Sprintf(test+" && ! command alias %[1]s >&2", match[1]))
 		script = script[len(match[0]):]

@@ -159,13 +159,15 @@ func (r Request) body(nonce, code, keep string) string {
 // The exit mark then says so. An earlier mark would shift the offsets of a task's output.
 func (r Request) shortcut(run string) string {
 	test := changesNothing(r.Script)
-	if test == "" || r.State == nil || r.Stdin != "" {
+	// Expanding a name reference, or the prompt of a trace, can assign.
+	if test == "" || r.State == nil || r.Stdin != "" || strings.ContainsAny(r.State.options, "vx") || strings.Contains(r.State.text, "declare -n") {
 		return ""
 	}
-	if loneProgram(r.Script) != "" && !strings.ContainsAny(r.State.options, "vx") {
-		run = "exec " + r.Script
+	if loneProgram(r.Script) != "" {
+		run = "command exec " + r.Script
 	}
-	return test + " && command printf ' unchanged' >&9 && _sm_go=" + Quote("exec 9>&-; "+run) + "\n"
+	// The script may install or remove a program that the test has looked up.
+	return test + " && command printf ' unchanged' >&9 && _sm_go=" + Quote("command exec 9>&-; "+run) + "\ncommand hash -r\n"
 }
 
 // changeDir takes a path literally, but for a leading "~".

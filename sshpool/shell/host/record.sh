@@ -96,7 +96,7 @@ make_directory() {
 # make_task, run by the supervisor, turns the running command into a task.
 make_task() {
 	# A background command asks for this, and so does the end of the input.
-	[ -z "$tried" ] || return
+	[ -z "$tried" ] || { note_start; return; }
 	tried=1
 	if [ "$facts" = - ]; then
 		each_store leave_note
@@ -113,7 +113,7 @@ make_task() {
 		return
 	}
 	task=$store/$job
-	[ "$event" != keep ] || echo "0 0 whole" >"$task/before"
+	note_start
 	# Followers wait for the last writer of this pipe to go.
 	mkfifo "$task/alive" && command exec 9<>"$task/alive"
 	ln -s "$job" "$store/$shell.task"
@@ -124,6 +124,9 @@ make_task() {
 	rm "$store/$shell.task"
 	kill -KILL $$
 }
+
+# A command that waits to be a task has printed nothing yet.
+note_start() { [ "$event" != keep ] || [ -z "$task" ] || echo "0 0 whole" >"$task/before"; }
 
 # turn wakes the relay of stream $1 until it has moved to the task's files.
 turn() {
