@@ -214,10 +214,12 @@ func TestExecCleansOutput(t *testing.T) {
 
 func TestExecWaitsForAPattern(t *testing.T) {
 	t.Parallel()
-	c := testbed.Connect(t, testbed.AnyHost(t))
-	id := c.Exec(`printf '\033[1mlist' >&2; sleep 0.1; printf 'ening\033[0m on 80\n' >&2; sleep 1; echo second; sleep 300`,
+	c := testbed.Connect(t, testbed.Start(t, testbed.Options{}).Host)
+	id := c.Exec(`printf '\033[1mlist' >&2; sleep 0.1; printf 'ening\033[0m on 80\n' >&2; until [ -e go ]; do sleep 0.05; done; echo second; sleep 300`,
 		testbed.Args{"wait_for": `^listening on \d+$`}).Want("running", "wait_for matched", "listening on 80").TaskID()
-	c.Call("ssh_poll_task", testbed.Args{"task_id": id, "wait_for": "listening|second"}).Want("running", "second").WantNot("listening on")
+	waiting := c.Start("ssh_poll_task", testbed.Args{"task_id": id, "wait_for": "listening|second"})
+	c.Exec("touch go").Want("exit 0")
+	waiting.Wait().Want("running", "second").WantNot("listening on")
 	c.Call("ssh_poll_task", testbed.Args{"task_id": id, "wait_for": "second", "timeout_seconds": 0.1}).Want("running", "did not match").WantNot("second")
 	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
 	c.Exec("echo other", testbed.Args{"wait_for": "ready"}).Want("exit 0", "did not match")
