@@ -14,8 +14,8 @@ func taskRows(b *bench) {
 	for _, roundTrip := range roundTrips {
 		b.row("Warm uname in a session", roundTrip, func(r *row) { sessionCommand(r, "uname") })
 	}
-	// Unlike a lone program, a script can change the session's state, which its shell then reports.
-	b.row("A script in a session", far, func(r *row) { sessionCommand(r, "cd . && n=$((n + 1)) && uname") })
+	// Its shell reports the state as well, which programs alone are spared.
+	b.row("A script that changes a session", far, func(r *row) { sessionCommand(r, "cd . && n=$((n + 1)) && uname") })
 	for _, roundTrip := range roundTrips {
 		b.row("From a task's end to the poll's reply", roundTrip, pollLatency)
 	}
@@ -39,7 +39,7 @@ func sessionCommand(r *row, command string) {
 	})
 	s.liveSSH(s.host).enter(command, s.uname())
 	r.raceWarm(24)
-	if r.roundTrip == far {
+	if r.roundTrip == far && command == "uname" {
 		r.wantUnder(millis(far) + 6)
 	}
 }

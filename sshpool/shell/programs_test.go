@@ -17,14 +17,15 @@ func TestScriptsThatSeemToChangeNothingDoNot(t *testing.T) {
 		"state() { echo \"$PWD $v $! $-\"; umask; declare -p v; declare -F; }; before=$(state)\n"
 	var all strings.Builder
 	for found := 0; found < 300; {
-		script := ""
+		var text strings.Builder
 		for range 1 + random.IntN(3) {
-			script += names[random.IntN(len(names))]
+			text.WriteString(names[random.IntN(len(names))])
 			for range random.IntN(3) {
-				script += " " + words[random.IntN(len(words))]
+				text.WriteString(" " + words[random.IntN(len(words))])
 			}
-			script += joints[random.IntN(len(joints))]
+			text.WriteString(joints[random.IntN(len(joints))])
 		}
+		script := text.String()
 		if test := changesNothing(script); test != "" {
 			found++
 			all.WriteString(test + " && { eval " + Quote(script) + " >/dev/null; [ \"$(state)\" = \"$before\" ] && echo same || " +
