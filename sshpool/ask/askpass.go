@@ -35,7 +35,7 @@ func (p program) run(ctx context.Context, prompt, kind string) (string, error) {
 	}
 	cmd := exec.CommandContext(ctx, string(p), prompt)
 	cmd.Env = append(os.Environ(), "SSH_ASKPASS_PROMPT="+kind)
-	cmd.WaitDelay = 50 * time.Millisecond // a child of the program may hold its output open
+	cmd.WaitDelay = time.Second // a child of the program may hold its output open, and the machine may be busy
 	out, err := cmd.Output()
 	switch _, exited := errors.AsType[*exec.ExitError](err); {
 	case ctx.Err() != nil:

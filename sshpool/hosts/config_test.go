@@ -268,3 +268,24 @@ func BenchmarkWarmResolve(b *testing.B) {
 		}
 	}
 }
+
+// On a busy machine, the end of what ssh has printed can be read long after its exit.
+func TestSettingsAreReadToTheirEnd(t *testing.T) {
+	program := needSSH(t)
+	bin := filepath.Dir(write(t, t.TempDir()+"/ssh", fmt.Sprintf("#!/bin/sh\nall=$(%s \"$@\")\n"+
+		"echo \"$all\" | head -n 5\n{ sleep 1.3; echo \"$all\" | tail -n +6; } &\n", program)))
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	host, err := configOf(t, "Host a\n  ProxyCommand last\n").Resolve(t.Context(), "a")
+	if err != nil || host.ProxyCommand != "last" {
+		t.Errorf("got %+v, %v", host, err)
+	}
+}
+
+func TestADaemonOfMatchExecHoldsNothingUp(t *testing.T) {
+	needSSH(t)
+	dir := t.TempDir()
+	daemon := write(t, dir+"/daemon", "#!/bin/sh\nwhile [ -e \"$0\" ]; do sleep 0.1; done &\n")
+	if host, err := configOf(t, "Match exec "+daemon+"\n  Port 7\n").Resolve(t.Context(), "a"); err != nil || host.Port != 7 {
+		t.Errorf("got %+v, %v", host, err)
+	}
+}

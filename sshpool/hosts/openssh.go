@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"strings"
 	"time"
@@ -28,8 +29,8 @@ func askOpenSSH(file string, args []string) (settings, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "ssh", append(options, args...)...)
 	cmd.Stderr = &stderr
-	cmd.WaitDelay = time.Second // a Match exec command may leave a daemon that holds the pipe
-	out, err := cmd.Output()
+	cmd.WaitDelay = time.Second // a Match exec command may leave a daemon that holds standard error
+	out, err := wholeOutput(ctx, cmd)
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("ssh -G gave no answer in %v. Look for a Match exec command that hangs", resolveTimeout)
 	}
@@ -43,4 +44,18 @@ func askOpenSSH(file string, args []string) (settings, error) {
 		set[keyword] = append(set[keyword], value)
 	}
 	return set, nil
+}
+
+// wholeOutput is cmd.Output, but for WaitDelay, which on a busy machine would cut the settings short.
+func wholeOutput(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = stdout.Close() })()
+	out, readErr := io.ReadAll(stdout)
+	return out, cmp.Or(readErr, cmd.Wait())
 }
