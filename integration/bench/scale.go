@@ -55,7 +55,7 @@ func tenfold(r *row, large int, work job) {
 			return elapsed
 		})
 	}
-	r.race(1)
+	r.race(3)
 	// Work that grows exactly as its input would miss a bare 10 every other run.
 	r.wantAtMost(12, usual)
 	r.want(peak[stdio] <= 10*peak[usual], "memory at most 10× (%.0f MB, %.0f MB)", peak[stdio], peak[usual])

@@ -73,7 +73,9 @@ func pollLatency(r *row) {
 func (s *site) execOnAll(c *testbed.Client, hosts int) float64 {
 	s.server.WriteFile("ran", "")
 	reply := c.Exec("uname; echo >>ran", args{"hosts": []string{"node*"}, "timeout_seconds": 55})
-	s.equal("the count of hosts that ran", len(s.server.ReadFile("ran")), hosts)
+	if ran := len(s.server.ReadFile("ran")); ran != hosts {
+		s.Fatalf("%s: %d of %d hosts ran the command, and the reply was:\n%s", s.title(), ran, hosts, reply.Text)
+	}
 	return took(reply.Want("", "exit 0", s.uname()))
 }
 
