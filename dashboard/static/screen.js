@@ -7,6 +7,8 @@ import { Terminal } from "./xterm/xterm.mjs";
 const dark = matchMedia("(prefers-color-scheme: dark)");
 /** The size of the terminal that a job with a tty is given. */
 const TTY = { cols: 120, rows: 40 };
+/** xterm.js lets the page breathe only between writes, so none is longer than this. */
+const SLICE = 16_000;
 
 /** The read-only terminal, with its autoscroll switch, search box and copy button. */
 export class Screen {
@@ -90,10 +92,11 @@ export class Screen {
   write(text) {
     // At the bottom, xterm.js follows by itself, so staying put takes a step back.
     const stayAt = this.#follow.checked || this.#scrolledUp ? undefined : this.#terminal.buffer.active.viewportY;
-    return new Promise((resolve) => this.#terminal.write(text, () => {
+    const stay = () => {
       if (stayAt !== undefined && !this.#follow.checked) this.#terminal.scrollToLine(stayAt);
-      resolve();
-    }));
+    };
+    for (let at = 0; at < text.length; at += SLICE) this.#terminal.write(text.slice(at, at + SLICE), stay);
+    return new Promise((resolve) => this.#terminal.write("", resolve));
   }
 
   /**
