@@ -102,7 +102,7 @@ func coldFleet(r *row) {
 		return s.execOnAll(c, len(hosts))
 	})
 	s.enterXargs(s.freshSSH(hosts...), hosts)
-	r.race(7)
+	r.race(15)
 	r.wantLead(2, "xargs ssh")
 }
 
