@@ -1,8 +1,9 @@
 // Package hosts turns what a caller names into the settings that ssh would use for it.
 //
 // [Config.Resolve] asks "ssh -G", because only OpenSSH reads its config faithfully, and keeps the
-// answer until a config file changes. Where no ssh is installed a library stands in, and lines
-// that it would misread are refused. ssh cannot list aliases, so [Config.Aliases] reads the files itself.
+// answer until a config file changes. Hosts that differ only in their addresses share an answer.
+// Where no ssh is installed a library stands in, and lines that it would misread are refused.
+// ssh cannot list aliases, so [Config.Aliases] reads the files itself.
 package hosts
 
 import (
@@ -41,6 +42,7 @@ type view struct {
 	library  func() (*library, error)
 	flights  singleflight.Group
 	answers  sync.Map // ssh's arguments to an answer
+	firsts   sync.Map // the lines that hosts share to what ssh said of the first such host
 }
 
 type answer struct {
@@ -142,14 +144,15 @@ func (c *Config) lookUp(ctx context.Context, v *view, spec Spec, jumps string) (
 }
 
 func (c *Config) settings(v *view, spec Spec, jumps string) (settings, error) {
-	if _, err := exec.LookPath("ssh"); err != nil {
+	program, err := exec.LookPath("ssh")
+	if err != nil {
 		lib, err := v.library()
 		if err != nil {
 			return nil, err
 		}
 		return lib.settings(spec, jumps), nil
 	}
-	set, err := askOpenSSH(c.file, spec.args(jumps))
+	set, err := v.askOnce(openSSH{program, c.file}, spec, jumps)
 	if err != nil && v.source.err != nil {
 		return nil, v.source.err // the same fault, in clearer words
 	}

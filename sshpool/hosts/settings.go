@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,6 +28,13 @@ func (s settings) get(keyword string) string {
 func (s settings) on(keyword string) bool {
 	value := strings.ToLower(s.get(keyword))
 	return value != "" && value != "no" && value != "false"
+}
+
+// with returns a copy in which the keywords of other have their values.
+func (s settings) with(other settings) settings {
+	merged := maps.Clone(s)
+	maps.Copy(merged, other)
+	return merged
 }
 
 var openSSHOnly = []string{

@@ -160,6 +160,17 @@ func (s *source) stamp(path string) fs.FileInfo {
 	return info
 }
 
+// filesRead returns the files that exist, in the order of their reading.
+func (s *source) filesRead() []string {
+	var paths []string
+	for _, path := range s.files {
+		if info := s.stamps[path]; info != nil && info.Mode().IsRegular() {
+			paths = append(paths, filepath.Clean(path))
+		}
+	}
+	return paths
+}
+
 // current reports whether reading again would surely give the same.
 func (s *source) current() bool {
 	for path, old := range s.stamps {
