@@ -12,7 +12,12 @@ import (
 
 func taskRows(b *bench) {
 	for _, roundTrip := range roundTrips {
-		b.row("Warm uname in a session", roundTrip, func(r *row) { sessionCommand(r, "uname") })
+		b.row("Warm uname in a session", roundTrip, func(r *row) {
+			sessionCommand(r, "uname")
+			if roundTrip == far {
+				r.wantUnder(millis(far) + 6)
+			}
+		})
 	}
 	// Its shell reports the state as well, which programs alone are spared.
 	b.row("A script that changes a session", far, func(r *row) { sessionCommand(r, "cd . && n=$((n + 1)) && uname") })
@@ -39,9 +44,6 @@ func sessionCommand(r *row, command string) {
 	})
 	s.liveSSH(s.host).enter(command, s.uname())
 	r.raceWarm(24)
-	if r.roundTrip == far && command == "uname" {
-		r.wantUnder(millis(far) + 6)
-	}
 }
 
 // pollLatency ends a task by writing to the FIFO that it reads.

@@ -131,11 +131,10 @@ func (l *Link) startDial() *attempt {
 	if l.dialing != nil {
 		return l.dialing
 	}
-	extra := len(l.conns) > 0
-	dialing := &attempt{done: make(chan struct{}), extra: extra}
+	dialing := &attempt{done: make(chan struct{}), extra: len(l.conns) > 0}
 	l.dialing = dialing
 	l.running.Go(func() {
-		client, release, err := l.dial(l.ctx, extra)
+		client, release, err := l.dial(l.ctx, dialing.extra)
 		conn := &Conn{Client: client, link: l, dead: make(chan struct{}), limit: defaultChannels, used: time.Now()}
 		l.update(func() {
 			l.dialing, dialing.err = nil, err
@@ -145,9 +144,9 @@ func (l *Link) startDial() *attempt {
 			case err == nil:
 				conn.inUse, conn.forget = context.WithCancel(l.ctx)
 				l.conns = append(l.conns, conn)
-			case extra && dial.Transient(err):
+			case dialing.extra && dial.Transient(err):
 				l.noMore = time.Now().Add(2 * time.Second)
-			case extra:
+			case dialing.extra:
 				l.noMore = time.Now().Add(idleExpiry)
 			}
 		})

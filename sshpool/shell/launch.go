@@ -81,11 +81,13 @@ func probe(ch *link.Channel, boot, script string) (stdout, stderr io.Reader, err
 
 // greetFirst sends nothing until a shell has answered, and has silenced any terminal.
 func greetFirst(ch *link.Channel, script string, terminal bool) (stdout, stderr io.Reader, err error) {
-	boot, input := bootLine, setup(script)
+	var boot, input string
 	if terminal {
 		// From a terminal, the read of bash would take more than its line.
 		input = strings.TrimSuffix(setupLine(script), "\n")
 		boot = `exec sh -c '_sm_modes=$(stty -g); stty raw -echo; printf "\036out"; ` + evalInput(len(input)) + `' sshmcp`
+	} else {
+		boot, input = bootLine, setup(script)
 	}
 	if err := ch.Start("exec", boot, !terminal); errors.Is(err, link.ErrRefused) {
 		return nil, nil, &SilenceError{Harmless: true}

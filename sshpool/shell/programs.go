@@ -22,7 +22,7 @@ var (
 // loneProgram returns a test that holds if the script only starts one program, or "" if it cannot.
 func loneProgram(script string) string {
 	if name := loneCommand.FindStringSubmatch(script); name != nil && !harmlessBuiltin(name[1]) {
-		return changesNothing(script)
+		return changesNothing(name[1])
 	}
 	return ""
 }

@@ -158,9 +158,12 @@ func (r Request) body(nonce, code, keep string) string {
 // shortcut has a script that cannot change the session's state run without a report.
 // The exit mark then says so. An earlier mark would shift the offsets of a task's output.
 func (r Request) shortcut(run string) string {
-	test := changesNothing(r.Script)
 	// Expanding a name reference, or the prompt of a trace, can assign.
-	if test == "" || r.State == nil || r.Stdin != "" || strings.ContainsAny(r.State.options, "vx") || strings.Contains(r.State.text, "declare -n") {
+	if r.State == nil || r.Stdin != "" || strings.ContainsAny(r.State.options, "vx") || strings.Contains(r.State.text, "declare -n") {
+		return ""
+	}
+	test := changesNothing(r.Script)
+	if test == "" {
 		return ""
 	}
 	if loneProgram(r.Script) != "" {
