@@ -103,10 +103,16 @@ func TestLimitsHoldForEveryTool(t *testing.T) {
 func TestLimitsHoldForAnAllowedAddress(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})
-	address := testbed.Args{"host": server.User + "@" + server.Addr()}
+	other := testbed.NewRelay(t, server.Host, 0).As("other")
 	for _, limit := range []string{"--read-only-host", "--confirm-host"} {
-		c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.As("prod")}, Flags: []string{"--allow-host=*", limit + "=prod"}, Elicit: testbed.Decline})
-		c.Exec("true", address).WantError(limit)
+		c := testbed.Launch(t, testbed.Config{
+			Hosts: []testbed.Host{server.As("prod"), other}, SSHConfig: fmt.Sprintf("Host *\nIdentityFile %q", server.KeyFile),
+			Flags: []string{"--allow-host=*", limit + "=prod"}, Elicit: testbed.Decline,
+		})
+		for _, name := range []string{"127.0.0.1", "127.1", "LocalHost", "[::ffff:127.0.0.1]"} {
+			c.Exec("true", testbed.Args{"host": fmt.Sprintf("%s@%s:%d", server.User, name, server.Port)}).WantError(limit)
+		}
+		c.Exec("true", testbed.Args{"host": server.User + "@" + other.Addr()}).Want("exit 0")
 	}
 }
 

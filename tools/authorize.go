@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sshmcp/sshmcp/sshpool/hosts"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
+
+// maxLookUps bounds the names that one call looks up at once.
+const maxLookUps = 64
 
 // authorize finds the hosts that a call's arguments name, in whatever way, and
 // applies the limits to them. Handlers get their hosts only from here.
@@ -83,26 +88,29 @@ func (c *call) applyLimits(ctx context.Context, specs []string) (confirm []strin
 	return confirm, nil
 }
 
-// applyLimitsOfAliases holds a name that --allow-host lets in to the limits of each alias for its address.
+// applyLimitsOfAliases holds a name that --allow-host lets in to the limits of each alias for its server.
 func (c *call) applyLimitsOfAliases(ctx context.Context, spec string, aliases map[string]bool) (confirm bool, err error) {
 	limits := policy.Limits{ReadOnly: c.options.Limits.ReadOnly, Confirm: c.options.Limits.Confirm}
+	var found atomic.Bool
+	var checks errgroup.Group
+	checks.SetLimit(maxLookUps)
 	for alias := range aliases {
 		needed, refusal := limits.Check(alias, true, c.effect())
 		if !needed && refusal == nil {
 			continue
 		}
-		host, err := c.pool.Config.Resolve(ctx, spec)
-		limited, limitedErr := c.pool.Config.Resolve(ctx, alias)
-		if err := cmp.Or(err, limitedErr); err != nil {
-			return false, err
-		}
-		if strings.EqualFold(host.Address(), limited.Address()) {
-			if confirm = true; refusal != nil {
-				return false, refusal
+		checks.Go(func() error {
+			host, err := c.pool.Config.Resolve(ctx, spec)
+			limited, limitedErr := c.pool.Config.Resolve(ctx, alias)
+			if err := cmp.Or(err, limitedErr); err != nil || !hosts.SameServer(ctx, host, limited) {
+				return cmp.Or(err, context.Cause(ctx)) // A look-up that was cut short proves nothing.
 			}
-		}
+			found.Store(true)
+			return refusal
+		})
 	}
-	return confirm, nil
+	err = checks.Wait()
+	return found.Load(), err
 }
 
 // effect is what this call does to its hosts, which its arguments can change.
