@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // Starting ssh is most of what a new host costs this machine, and the hosts of a
@@ -41,8 +43,8 @@ func (v *view) askOnce(ssh openSSH, spec Spec, jumps string) (settings, error) {
 	first, isLater := v.firsts.LoadOrStore(jumps+"\n"+shared, sync.OnceValue(func() settings {
 		var files []string
 		set, files, err = ssh.ask(spec.args(jumps))
-		// An ssh from another maker may have a system config that we know nothing of.
-		if err != nil || !slices.Equal(files, v.source.filesRead()) || !maps.EqualFunc(set, set.with(own), slices.Equal) {
+		// Another build of ssh may have a system config that we know nothing of, and an old one takes comments for names.
+		if err != nil || set.fromOldSSH() || !slices.Equal(files, v.source.filesRead()) || !maps.EqualFunc(set, set.with(own), slices.Equal) {
 			return nil
 		}
 		return set
@@ -61,7 +63,8 @@ func (v *view) askOnce(ssh openSSH, spec Spec, jumps string) (settings, error) {
 // divide returns a host's own HostName, Port and User, and the other lines that apply
 // to it. It returns nil if anything else could make ssh tell this host from another.
 func (s *source) divide(spec Spec) (own settings, shared string) {
-	if s.err != nil {
+	// To ssh, the ? of a pattern is one byte.
+	if s.err != nil || utf8.RuneCountInString(spec.Name) != len(spec.Name) {
 		return nil, ""
 	}
 	own = settings{}
@@ -79,9 +82,6 @@ func (s *source) divide(spec Spec) (own settings, shared string) {
 			return nil, ""
 		case !applies[l.under]:
 		case l.opensBlock():
-			if strings.ContainsAny(l.rest, `#'"\`) { // Versions of ssh disagree on these.
-				return nil, ""
-			}
 			if MatchList(l.patterns(), spec.Name) {
 				applies[l] = true
 			}
@@ -91,6 +91,8 @@ func (s *source) divide(spec Spec) (own settings, shared string) {
 			}
 		case strings.Contains(l.rest, "%") && !slices.Contains(expandedLater, l.keyword):
 			return nil, ""
+		case l.keyword == "ignoreunknown": // It also covers other hosts' lines, from its place on.
+			fmt.Fprintln(&text, l.keyword, l.file, l.number)
 		default:
 			text.WriteString(l.keyword + " " + l.rest + "\n")
 		}

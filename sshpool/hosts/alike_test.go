@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 )
 
 var configs = flag.Int("configs", 40, "how many random configs to compare with ssh -G")
@@ -69,7 +70,7 @@ func randomConfig(random *rand.Rand, include string) string {
 	for block := range 7 {
 		if block > 0 {
 			fmt.Fprintln(&text, pick("Host a1|Host a2|Host a3 b1|host=b2|Host a?|Host * !a2|Host *",
-				`Match all|Host "a1" # b1|Host A1|Host a1,a2|Host !b1|Host 10.*|Match host 10.*|Match final user me`))
+				`Match all|Host "a1" # b1|Host A1|Host a1,a2|Host !b1|Host b?|Host b??|Host 10.*|Match host 10.*|Match final user me`))
 		}
 		for range random.IntN(2 + min(block, 3)) {
 			fmt.Fprintln(&text, pick(
@@ -89,7 +90,7 @@ func TestLikeHostsAgreeWithSSH(t *testing.T) {
 		random, dir := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
 		inner := write(t, dir+"/inner", randomConfig(random, ""))
 		file := write(t, dir+"/config", randomConfig(random, "Include "+inner))
-		names := strings.Fields("a1 a2 a3 b1 b2 A1 root@a1 b1:2201 10.0.0.9")
+		names := strings.Fields("a1 a2 a3 b1 b2 bé A1 root@a1 b1:2201 10.0.0.9")
 		random.Shuffle(len(names), reflect.Swapper(names))
 		spared += agreeWithSSH(t, file, names[:6]...)
 	}
@@ -112,6 +113,27 @@ Host * !gate
 	// ssh refuses c, whose jump host looks like itself.
 	if spared := agreeWithSSH(t, file, "a", "b", "d", "c"); spared != 3 {
 		t.Errorf("%d names shared a run", spared)
+	}
+}
+
+func TestIgnoreUnknownCountsFromItsPlace(t *testing.T) {
+	block := "  IgnoreUnknown Novel\n  Novel yes\n"
+	agreeWithSSH(t, write(t, t.TempDir()+"/config", "Host a\n"+block+"Host b\n"+block), "a", "b")
+}
+
+func TestAnAnswerFromAHalfWrittenConfigIsNotKept(t *testing.T) {
+	const text = "Host *.corp\n  ProxyJump gate\n"
+	file := write(t, t.TempDir()+"/config", text)
+	c := NewConfig(file)
+	v := c.load()
+	write(t, file, "")
+	if _, err := c.lookUp(t.Context(), v, Spec{Name: "one.corp"}, ""); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(20 * time.Millisecond) // so that the file's time differs
+	write(t, file, text)
+	if resolve(t, c, "one.corp").Jump == nil || resolve(t, c, "two.corp").Jump == nil {
+		t.Error("the jump host is lost")
 	}
 }
 

@@ -30,6 +30,8 @@ func (s settings) on(keyword string) bool {
 	return value != "" && value != "no" && value != "false"
 }
 
+func (s settings) fromOldSSH() bool { return s.on("pubkeyacceptedkeytypes") }
+
 // with returns a copy in which the keywords of other have their values.
 func (s settings) with(other settings) settings {
 	merged := maps.Clone(s)
@@ -71,7 +73,7 @@ func newHost(spec Spec, jumps string, set settings) *Host {
 		Methods:           loginMethods(set),
 		IdentitiesOnly:    set.on("identitiesonly"),
 		BatchMode:         set.on("batchmode"),
-		OldSSH:            set.on("pubkeyacceptedkeytypes"),
+		OldSSH:            set.fromOldSSH(),
 		SetEnv:            set["setenv"],
 		SendEnv:           set["sendenv"],
 	}

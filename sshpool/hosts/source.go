@@ -26,7 +26,7 @@ type source struct {
 	files  []string               // those read, and those that would be if they existed
 	stamps map[string]fs.FileInfo // files and the directories behind globs; nil for what is missing
 	size   int64
-	digest [sha256.Size]byte // of names and contents
+	digest [sha256.Size]byte // of names, times, modes and contents
 	// recent says that something had just been written. A further write in the same tick
 	// of the file system's clock would leave its stamp as it is.
 	recent bool
@@ -77,7 +77,8 @@ func (s *source) read(path, dir string, under *line, depth int) {
 		s.fail(err)
 		return
 	}
-	s.digest = sha256.Sum256(slices.Concat(s.digest[:], []byte(path), data))
+	// The time counts, as ssh may have read the file while the same text was being written again.
+	s.digest = sha256.Sum256(append(fmt.Append(s.digest[:], path, info.ModTime().UnixNano(), info.Mode()), data...))
 	text, marked := strings.CutPrefix(string(data), "\ufeff")
 	if marked && runtime.GOOS != "windows" || strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		s.fail(fmt.Errorf("%s line 1: ssh cannot read a file with a byte order mark. Save it as UTF-8 without one", path))
