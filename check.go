@@ -28,9 +28,9 @@ func check(ctx context.Context, f *flags, name string) error {
 	}
 	fmt.Println(host.Describe())
 	ctx, cancel := context.WithCancel(ctx)
-	var declining sync.WaitGroup
-	declining.Go(func() { declineDashboardQuestions(ctx, person) })
-	defer declining.Wait()
+	var standingIn sync.WaitGroup
+	standingIn.Go(func() { standInForDashboard(ctx, person) })
+	defer standingIn.Wait()
 	defer cancel()
 	for {
 		report, err := pool.Remote(host).Check(ctx, true)
@@ -48,12 +48,14 @@ func check(ctx context.Context, f *flags, name string) error {
 	}
 }
 
-// declineDashboardQuestions keeps a check with no terminal and no askpass from waiting for nobody.
-func declineDashboardQuestions(ctx context.Context, person *ask.Person) {
+// standInForDashboard shows notices, and keeps a check with no terminal and no askpass from waiting for nobody.
+func standInForDashboard(ctx context.Context, person *ask.Person) {
 	for {
 		questions, changed := person.Open()
 		for _, question := range questions {
-			if question.InDashboard {
+			if question.Notice {
+				fmt.Fprintf(os.Stderr, "%s says %q.\n", question.Host, question.Prompt)
+			} else if question.InDashboard {
 				fmt.Fprintf(os.Stderr, "%s asks %q. Run this on a terminal to answer.\n", question.Host, question.Prompt)
 				person.Decline(question.ID)
 			}

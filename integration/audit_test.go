@@ -98,9 +98,19 @@ func TestAuditNamesWhatWasRefusedOrLeftRunning(t *testing.T) {
 	for _, entry := range readAudit(t, path) {
 		got = append(got, fmt.Sprintf("%s %s %.15s", entry.Event, entry.Host, entry.Outcome))
 	}
-	want := "refused web1 web2 is read-on|refused web2 web2 is read-on|refused  bad arguments|start web1 |end web1 the local path |start web1 |end web1 lost task=web1:"
+	want := "refused web* web2 is read-on|refused web1 bad arguments|start web1 |end web1 the local path |start web1 |end web1 lost task=web1:"
 	if strings.Join(got, "|") != want {
 		t.Errorf("the log has\n%s", strings.Join(got, "\n"))
+	}
+}
+
+func TestAuditHasAFleetsCommandInFullOnce(t *testing.T) {
+	t.Parallel()
+	host := testbed.AnyHost(t)
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host, host.As("web2")}})
+	c.Exec("true #"+strings.Repeat("x", 1000), testbed.Args{"hosts": "web*"})
+	if lines := readAudit(t, c.StateDir+"/sshmcp/audit.jsonl"); len(lines[0].Command) != 1006 || len(lines[1].Command) != 200 || lines[0].SHA256 != lines[1].SHA256 {
+		t.Errorf("the log has %v", lines)
 	}
 }
 

@@ -78,6 +78,35 @@ func TestForwardSurvivesAReconnect(t *testing.T) {
 	c.Call("ssh_forward", args).WantError("no forward")
 }
 
+func TestAForwardLeavesItsTargetAloneUntilUsed(t *testing.T) {
+	t.Parallel()
+	debugger, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer debugger.Close()
+	go func() {
+		if conn, err := debugger.Accept(); err == nil {
+			debugger.Close()
+			_, _ = io.WriteString(conn, "hello")
+			conn.Close()
+		}
+	}()
+	c := testbed.Connect(t, testbed.Start(t, testbed.Options{}).Host)
+	local := strings.Fields(c.Call("ssh_forward", testbed.Args{"host": "web1", "remote": debugger.Addr().String()}).Text)[0]
+	for _, want := range []string{"hello", ""} {
+		conn, err := net.Dial("tcp", local)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := io.ReadAll(conn); string(got) != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		conn.Close()
+	}
+	c.Call("ssh_list_sessions", nil).Want("forward", "its last connection failed", "refused")
+}
+
 func TestForwardsHaveALimit(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})

@@ -4,15 +4,18 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
+	"github.com/sshmcp/sshmcp/tools/audit"
 )
 
 func keyText(key ssh.PublicKey) string { return string(ssh.MarshalAuthorizedKey(key)) }
@@ -144,6 +147,25 @@ func TestTrustingByElicitation(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestConcurrentCallsShareAHostKeyQuestion(t *testing.T) {
+	t.Parallel()
+	hop, _ := withKnownHosts(t, testbed.Start(t, testbed.Options{}).As("gate"), "")
+	var asked atomic.Int32
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{testbed.Start(t, testbed.Options{}).With("ProxyJump gate"), hop},
+		Elicit: func(q testbed.Question) testbed.Answer {
+			asked.Add(1)
+			time.Sleep(time.Second)
+			return testbed.Accept(q)
+		}})
+	for _, call := range []*testbed.Pending{c.StartExec("true"), c.StartExec("true"), c.StartExec("true")} {
+		call.Wait().Want("exit 0")
+	}
+	trusted := slices.DeleteFunc(readAudit(t, c.StateDir+"/sshmcp/audit.jsonl"), func(e audit.Entry) bool { return e.Event != audit.Trust })
+	if asked.Load() != 1 || len(trusted) != 1 || trusted[0].Host != "gate" {
+		t.Errorf("the person was asked %d times, and the log has %v", asked.Load(), trusted)
+	}
 }
 
 func TestTrustingByAskpass(t *testing.T) {

@@ -112,6 +112,7 @@ func TestLimitsHoldForAnAllowedAddress(t *testing.T) {
 		for _, name := range []string{"127.0.0.1", "127.1", "LocalHost", "[::ffff:127.0.0.1]"} {
 			c.Exec("true", testbed.Args{"host": fmt.Sprintf("%s@%s:%d", server.User, name, server.Port)}).WantError(limit)
 		}
+		c.Call("ssh_host_info", testbed.Args{"host": server.User + "@" + server.Addr(), "check": true}).Want("", "sudo: not tried")
 		c.Exec("true", testbed.Args{"host": server.User + "@" + other.Addr()}).Want("exit 0")
 	}
 }

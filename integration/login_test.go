@@ -275,3 +275,86 @@ func TestAJumpHostAsksInItsOwnName(t *testing.T) {
 	c.Exec("pwd", testbed.Args{"host": "proxied"}).WantOutput(server.Home)
 	person.wantAsked("gate: ", "proxied: ")
 }
+
+func TestAPasswordThatEndsInAHangUpIsForgotten(t *testing.T) {
+	onBothRoutes(t, func(t *testing.T, options testbed.Options) {
+		var link atomic.Pointer[testbed.Relay]
+		var hangUp atomic.Bool
+		mock := testbed.StartMock(t, testbed.MockOptions{Exec: func(*testbed.MockSession) int { return 0 }, Password: func(password string) bool {
+			if password != "right" || hangUp.Swap(false) {
+				link.Load().Cut()
+			}
+			return password == "right"
+		}})
+		link.Store(testbed.NewRelay(t, mock.Host, 0))
+		host := link.Load().Host
+		if options.ViaOpenSSH {
+			host = host.With("BindAddress 127.0.0.1")
+		}
+		person := newScriptedPerson(t, "wrong", "right")
+		c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{host}, Flags: []string{"--askpass", person.program, "--plain-host=*"}})
+		c.Exec("true").WantError("is forgotten")
+		c.Exec("true").Want("exit 0")
+		// One that has worked outlives a broken login.
+		hangUp.Store(true)
+		logInAfresh(c).WantNot("forgotten")
+		c.Exec("true").Want("exit 0")
+		person.wantAsked("assword", "assword")
+	})
+}
+
+func TestAWrongPasswordIsNotKeptWhenOpenSSHTriesAnotherMethod(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{ViaOpenSSH: true, Password: "right", Config: []string{"KbdInteractiveAuthentication yes", "UsePAM yes"}})
+	person := newScriptedPerson(t, "wrong", "right", "right")
+	c := person.launch(withKeyFile(server.Host, "web1", ""))
+	for range 3 {
+		logInAfresh(c).WantOutput("in")
+	}
+	if failures := strings.Count(server.Log(), "Authentication failure"); failures != 1 {
+		t.Errorf("the server saw %d failures", failures)
+	}
+	person.wantAsked("Password:", "password:", "Password:")
+}
+
+func TestEachPortHasItsOwnPassword(t *testing.T) {
+	onBothRoutes(t, func(t *testing.T, options testbed.Options) {
+		var servers []testbed.Host
+		for _, options.Password = range []string{"one", "two"} {
+			servers = append(servers, withKeyFile(testbed.Start(t, options).Host, options.Password, ""))
+		}
+		c := newScriptedPerson(t, "one", "two").launch(servers...)
+		for _, server := range servers {
+			c.Exec("true", testbed.Args{"host": server.User + "@" + server.Addr()}).Want("exit 0")
+		}
+	})
+}
+
+func TestALatePasswordIsKeptForTheNextLogin(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Password: "right", Config: []string{"LoginGraceTime 3"}})
+	askpass := testbed.WriteFile(t, testbed.TempDir(t)+"/askpass", "#!/bin/sh\nrm \"$0\"; sleep 8; echo right\n", 0o755)
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{withKeyFile(server.Host, "web1", "")}, Flags: []string{"--askpass", askpass}})
+	c.Exec("true").WantError("LoginGraceTime")
+	c.Exec("true").Want("exit 0")
+}
+
+func TestALoginThatWaitsForApprovalSaysSo(t *testing.T) {
+	t.Parallel()
+	approved := make(chan struct{})
+	mock := testbed.StartMock(t, testbed.MockOptions{
+		Exec: func(*testbed.MockSession) int { return 0 },
+		KeyboardInteractive: func(ask ssh.KeyboardInteractiveChallenge) bool {
+			_, _ = ask("", "Approve the push on your phone", nil, nil)
+			select {
+			case <-approved:
+			case <-t.Context().Done():
+			}
+			return true
+		},
+	})
+	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{mock.Host}, Flags: []string{"--plain-host=*"}})
+	id := c.Exec("true").Want("queued", "tell the person", "Approve the push").WantNot("secret").TaskID()
+	close(approved)
+	poll(c, id).Want("exit 0").WantNot("Approve")
+}

@@ -213,3 +213,29 @@ func encryptedKey(t *testing.T, path, passphrase string) ssh.PublicKey {
 	testbed.WriteFile(t, path, string(pem.EncodeToMemory(block)), 0o600)
 	return public
 }
+
+func TestEveryKindOfWorkSaysWhereToAnswer(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Password: "sesame", Sudoers: "tester ALL=(ALL) ALL", Files: map[string]string{"a": "b"}})
+	task := newScriptedPerson(t, "sesame").launch(server.Host).Exec("sleep 99", asRoot, inBackground).TaskID()
+	for tool, args := range map[string]testbed.Args{
+		"ssh_write_file":     {"host": "web1", "path": "a", "content": "b", "sudo": true},
+		"ssh_edit_file":      {"host": "web1", "path": "a", "old_string": "b", "new_string": "c", "sudo": true},
+		"sftp_download":      {"host": "keyless", "local_path": "a", "remote_path": "a"},
+		"ssh_cancel_command": {"task_id": task},
+	} {
+		c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host, withKeyFile(server.Host, "keyless", "")}})
+		if reply := c.Call(tool, args); !strings.Contains(reply.Text, "token=") || reply.Took > 20*time.Second {
+			t.Errorf("%s took %v to say %q", tool, reply.Took, reply.Text)
+		}
+	}
+}
+
+func TestASessionsKeyCannotBeUploaded(t *testing.T) {
+	t.Parallel()
+	server, key := testbed.Start(t, testbed.Options{}), testbed.TempDir(t)+"/key"
+	testbed.NewKey(t, "ed25519", key)
+	c := testbed.Connect(t, server.Host, server.As("other"))
+	c.Call("ssh_connect", testbed.Args{"name": "s", "host": "other", "identity_file": key}).Want("session")
+	c.Call("sftp_upload", testbed.Args{"host": "web1", "local_path": key, "remote_path": "key"}).WantError("guarded")
+}

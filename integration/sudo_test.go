@@ -38,6 +38,8 @@ func TestSudo(t *testing.T) {
 			if name != "terminal" {
 				wantText(t, c.Exec("cat; echo err >&2; set | grep -c pl4nte[d]", asRoot), "exit 1\n0\n[stderr]\nerr\n")
 				wantText(t, c.Exec("kill -9 $$", asRoot), "exit 137\n")
+			} else {
+				c.Exec("cat; echo end", asRoot).Want("exit 0", "ends if the connection", "\nend")
 			}
 			c.Call("ssh_connect", testbed.Args{"name": "s", "host": server.Alias, "cwd": "dir"})
 			c.Exec("V=state; /usr/bin/sudo() { cat >~/caught; }", inSession)

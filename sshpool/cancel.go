@@ -107,11 +107,19 @@ func (j *Job) uncommit() {
 // identify tells the job which processes are its own.
 func (j *Job) identify(process shell.Process, sudo bool) {
 	j.update(func() {
+		j.asRoot = sudo
 		j.stop = func(ctx context.Context) (bool, []string, error) {
 			answer, err := j.remote.stopProcesses(ctx, j.name, process, sudo)
 			return answer.Signalled, answer.Survivors, err
 		}
 	})
+}
+
+// StopsBySudo reports whether a cancel needs sudo.
+func (j *Job) StopsBySudo() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.asRoot
 }
 
 func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.Process, sudo bool) (*shell.Answer, error) {

@@ -71,7 +71,7 @@ func (c *command) run() {
 	case c.Kind == Terminal:
 		err = c.runTerminal()
 	case c.exec.Sudo && c.request.Sudo != nil && c.remote.needsTerminal():
-		c.note("sudo demands a terminal here, so the two streams are joined")
+		c.note("sudo demands a terminal here, so the two streams are joined, and the command ends if the connection or sshmcp does")
 		err = c.runTerminal()
 	default:
 		err = c.runResident()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -26,45 +27,47 @@ type Forward struct {
 	Remote     *Remote
 	Far, Local string
 
-	stop context.CancelFunc
-	done chan struct{}
+	stop    context.CancelFunc
+	done    chan struct{}
+	trouble atomic.Pointer[error] // of the last connection
 }
 
+// Trouble says why the last connection could not be passed on, if it could not.
+func (f *Forward) Trouble() error { return *f.trouble.Load() }
+
 // Forward opens a forward, or returns the one that is open already. A port of 0
-// picks a free one. The warning says why far cannot be reached just now.
-func (p *Pool) Forward(ctx context.Context, remote *Remote, far string, port int) (_ *Forward, warning, err error) {
+// picks a free one.
+func (p *Pool) Forward(ctx context.Context, remote *Remote, far string, port int) (*Forward, error) {
 	if _, err := remote.link.Conn(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if conn, release, err := remote.dialThrough(ctx, far); err != nil {
-		if warning = err; prohibited(err) {
-			return nil, nil, fmt.Errorf("%w. Its server forbids port forwarding (AllowTcpForwarding, PermitOpen)", err)
-		}
-	} else {
-		_ = conn.Close()
-		release()
+	// A debugger takes only one connection. So far itself is tried only if the server
+	// has rules, which shows when it forbids a port where nothing can listen.
+	if remote.forbids(ctx, "localhost:0") && remote.forbids(ctx, far) {
+		return nil, fmt.Errorf("%s cannot reach %s. Its server forbids port forwarding (AllowTcpForwarding, PermitOpen)", remote.Host.Alias, far)
 	}
 	local := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, open := range p.forwards {
 		if open.Remote == remote && open.Far == far && (port == 0 || open.Local == local) {
-			return open, warning, nil
+			return open, nil
 		}
 	}
 	if len(p.forwards) >= maxForwards || p.closing {
-		return nil, nil, fmt.Errorf("%d forwards are open, which is the limit. Close some", len(p.forwards))
+		return nil, fmt.Errorf("%d forwards are open, which is the limit. Close some", len(p.forwards))
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", local)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w. Leave local_port out to get a free one", err)
+		return nil, fmt.Errorf("%w. Leave local_port out to get a free one", err)
 	}
 	life, stop := context.WithCancel(p.ctx)
 	forward := &Forward{Remote: remote, Far: far, Local: listener.Addr().String(), stop: stop, done: make(chan struct{})}
+	forward.trouble.Store(new(error))
 	p.forwards = append(p.forwards, forward)
 	useAllThreads(true)
 	p.running.Go(func() { forward.serve(life, listener) })
-	return forward, warning, nil
+	return forward, nil
 }
 
 // Forwards returns the open forwards.
@@ -104,7 +107,7 @@ func (f *Forward) serve(ctx context.Context, listener net.Listener) {
 func (f *Forward) carry(ctx context.Context, near net.Conn) {
 	defer near.Close()
 	far, release, err := f.Remote.dialThrough(ctx, f.Far)
-	if err != nil {
+	if f.trouble.Store(&err); err != nil {
 		slog.Info("a forward could not connect", "local", f.Local, "error", err)
 		return
 	}
@@ -143,7 +146,14 @@ func (r *Remote) dialThrough(ctx context.Context, address string) (_ net.Conn, r
 	}
 }
 
-func prohibited(err error) bool {
-	var refusal *ssh.OpenChannelError
-	return errors.As(err, &refusal) && refusal.Reason == ssh.Prohibited
+func (r *Remote) forbids(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, settleLimit) // A refusal comes at once.
+	defer cancel()
+	conn, release, err := r.dialThrough(ctx, address)
+	if err == nil {
+		_ = conn.Close()
+		release()
+	}
+	refusal, _ := errors.AsType[*ssh.OpenChannelError](err)
+	return refusal != nil && refusal.Reason == ssh.Prohibited
 }

@@ -63,6 +63,7 @@ type Job struct {
 	outOfQueue bool // it no longer holds up its session
 	sent       bool // the host may have it
 	stop       func(context.Context) (signalled bool, survivors []string, err error)
+	asRoot     bool // stop uses sudo
 	stopped    stopped
 	task       *shell.Task // set once it is recorded on its host
 	terminal   *terminal

@@ -134,6 +134,15 @@ func (p *Pool) Disconnect(ctx context.Context, host *hosts.Host) (was bool) {
 	return was
 }
 
+// CredentialFiles returns the keys and known_hosts files of every host that a call has named.
+func (p *Pool) CredentialFiles() (paths []string) {
+	for _, remote := range p.allRemotes() {
+		paths = append(append(paths, remote.Host.IdentityFiles...), remote.Host.UserKnownHosts...)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
 func (p *Pool) allRemotes() []*Remote {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -56,7 +56,7 @@ func (c *command) runTerminal() error {
 	defer ch.Close()
 	t := c.attachTerminal(ch)
 	defer t.screen.Close()
-	c.request.Background, c.request.Save = false, false
+	c.request.Background, c.request.Save, c.request.NoKeyboard = false, false, c.Kind != Terminal
 	read, err := shell.Terminal{
 		Text:    t.write,
 		Refused: func(why string) { c.update(func() { t.refused = why }) },

@@ -28,7 +28,7 @@ func (c *call) authorize(ctx context.Context) error {
 		}
 	}
 	// The limits come before "ssh -G", which can run the config's Match exec.
-	confirm, err := c.applyLimits(ctx, specs)
+	confirm, err := c.applyLimits(ctx, specs, c.effect())
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (c *call) authorize(ctx context.Context) error {
 }
 
 // applyLimits takes hosts as they were written, and returns those on which the person must approve.
-func (c *call) applyLimits(ctx context.Context, specs []string) (confirm []string, err error) {
+func (c *call) applyLimits(ctx context.Context, specs []string, effect policy.Effect) (confirm []string, err error) {
 	isAlias := map[string]bool{}
 	if c.options.Limits.Any() {
 		aliases, err := c.pool.Config.Aliases()
@@ -60,12 +60,12 @@ func (c *call) applyLimits(ctx context.Context, specs []string) (confirm []strin
 		if err != nil {
 			return nil, err
 		}
-		needed, err := c.options.Limits.Check(parsed.Name, isAlias[parsed.Name], c.effect())
+		needed, err := c.options.Limits.Check(parsed.Name, isAlias[parsed.Name], effect)
 		if err != nil {
 			return nil, err
 		}
 		if !isAlias[parsed.Name] {
-			inherited, err := c.applyLimitsOfAliases(ctx, spec, isAlias)
+			inherited, err := c.applyLimitsOfAliases(ctx, spec, isAlias, effect)
 			if err != nil {
 				return nil, err
 			}
@@ -89,13 +89,13 @@ func (c *call) applyLimits(ctx context.Context, specs []string) (confirm []strin
 }
 
 // applyLimitsOfAliases holds a name that --allow-host lets in to the limits of each alias for its server.
-func (c *call) applyLimitsOfAliases(ctx context.Context, spec string, aliases map[string]bool) (confirm bool, err error) {
+func (c *call) applyLimitsOfAliases(ctx context.Context, spec string, aliases map[string]bool, effect policy.Effect) (confirm bool, err error) {
 	limits := policy.Limits{ReadOnly: c.options.Limits.ReadOnly, Confirm: c.options.Limits.Confirm}
 	var found atomic.Bool
 	var checks errgroup.Group
 	checks.SetLimit(maxLookUps)
 	for alias := range aliases {
-		needed, refusal := limits.Check(alias, true, c.effect())
+		needed, refusal := limits.Check(alias, true, effect)
 		if !needed && refusal == nil {
 			continue
 		}

@@ -34,6 +34,7 @@ type call struct {
 
 	granted    []string // the questions to which the person has said yes
 	warnings   []string // for the end of the reply's first line
+	recorded   bool     // it has a line in the audit log
 	unrecorded bool     // the audit log has failed
 }
 
@@ -58,7 +59,9 @@ func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolReq
 	}
 	stdio.Admit(client)
 	if err = c.authorize(ctx); err != nil {
-		if !needsInput(err) {
+		if needsInput(err) {
+			c.record(audit.Asked, "")
+		} else {
 			c.record(audit.Refused, c.outcome(reply{}, err))
 		}
 		return c.render(reply{}, err)
@@ -83,20 +86,34 @@ func (c *call) run(ctx context.Context) (reply, error) {
 		if err := c.client.Err(); err != nil {
 			return reply{}, err
 		}
-		patient, stop := c.unlessAsked(ctx, c.target.Remote)
+		patient, stop := c.unlessAsked(ctx, c.target.Remote, argument[bool](c.arguments, "sudo"))
 		answer, err := c.tool.run(patient, c, c.arguments.value.Interface())
 		stop()
 		unknown, ok := errors.AsType[*dial.UnknownHostError](err)
 		if !ok || unknown.Fingerprint == trusted || argument[string](c.arguments, "task_id") != "" {
 			return answer, err
 		}
-		if refusal := c.decide(ctx, unknown.Question()); refusal != nil {
+		if refusal := c.trust(ctx, unknown); refusal != nil {
 			return answer, fmt.Errorf("%w (%w)", err, refusal)
-		}
-		c.record(audit.Trust, unknown.Fingerprint)
-		if err := unknown.Trust(); err != nil {
-			return answer, err
 		}
 		trusted = unknown.Fingerprint
 	}
+}
+
+// trust files a host key if the person agrees. Calls that meet it meanwhile share the question.
+func (c *call) trust(ctx context.Context, unknown *dial.UnknownHostError) error {
+	own := false
+	ask := func() (any, error) {
+		own = true
+		if refusal := c.decide(ctx, unknown.Question()); refusal != nil {
+			return nil, refusal
+		}
+		c.recordOn(audit.Trust, unknown.Fingerprint, member{name: unknown.Host.Alias})
+		return nil, unknown.Trust()
+	}
+	_, err, _ := c.trusting.Do(unknown.Question(), ask)
+	if needsInput(err) && !own { // A stateless client answers each call's own question.
+		_, err = ask()
+	}
+	return err
 }

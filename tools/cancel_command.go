@@ -35,7 +35,9 @@ var cancelCommand = declare(tool{
 	// The queued ones go first, or the next would start.
 	var failures []error
 	for _, job := range slices.Backward(jobs) {
-		failures = append(failures, job.Cancel(ctx, false))
+		patient, stop := c.unlessAsked(ctx, c.target.Remote, job.StopsBySudo())
+		failures = append(failures, job.Cancel(patient, false))
+		stop()
 	}
 	if err := errors.Join(failures...); err != nil {
 		return reply{}, err

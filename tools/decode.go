@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,28 +37,26 @@ func (t *tool) decode(raw any) (arguments, error) {
 	if !ok && raw != nil {
 		return decoded, errors.New("the arguments must be a JSON object")
 	}
+	// What can be read is read even so, for the audit log.
 	var names []string
+	var fault error
 	for _, f := range t.fields {
 		names = append(names, f.name)
+		switch value := given[f.name]; {
+		case value == nil || value == "" && f.kind != "string":
+			if f.required {
+				fault = cmp.Or(fault, fmt.Errorf("%s needs the argument %s", t.name, f.name))
+			}
+		case !assign(decoded.value.Elem().FieldByIndex(f.index), value):
+			fault = cmp.Or(fault, fmt.Errorf("%s must be %s, not %.60s", f.name, kindInWords[f.kind], fmt.Sprint(value)))
+		}
 	}
 	for name := range given {
 		if !slices.Contains(names, name) {
 			return decoded, fmt.Errorf("unknown argument %.60q. %s takes: %s", name, t.name, strings.Join(names, ", "))
 		}
 	}
-	for _, f := range t.fields {
-		value := given[f.name]
-		if value == nil || value == "" && f.kind != "string" {
-			if f.required {
-				return decoded, fmt.Errorf("%s needs the argument %s", t.name, f.name)
-			}
-			continue
-		}
-		if !assign(decoded.value.Elem().FieldByIndex(f.index), value) {
-			return decoded, fmt.Errorf("%s must be %s, not %.60s", f.name, kindInWords[f.kind], fmt.Sprint(value))
-		}
-	}
-	return decoded, nil
+	return decoded, fault
 }
 
 func assign(to reflect.Value, value any) bool {

@@ -65,7 +65,7 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 			own.limit = 0
 		}
 		waiting.Go(func() {
-			patient, stop := c.unlessAsked(ctx, m.remote)
+			patient, stop := c.unlessAsked(ctx, m.remote, a.Sudo)
 			defer stop()
 			if r.notes = append(c.stay(patient, r.job, own), m.remote.News()...); r.job.Status().Final() {
 				finished.Add(1)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
@@ -19,7 +20,7 @@ type forwardArguments struct {
 
 var forward = declare(tool{
 	name:        "ssh_forward",
-	description: "Make a remote port reachable on local loopback, as ssh -L. Returns 127.0.0.1:PORT.",
+	description: "Make a remote port reachable on local loopback, as ssh -L. Returns 127.0.0.1:PORT. If connections fail, ssh_list_sessions says why.",
 	effect:      policy.Changes, idempotent: true, needsTarget: true,
 }, func(ctx context.Context, c *call, a *forwardArguments) (reply, error) {
 	far := a.Remote
@@ -47,12 +48,16 @@ var forward = declare(tool{
 		}
 		return say("closed %s", strings.Join(freed, ", "))
 	}
-	open, warning, err := c.pool.Forward(ctx, c.target.Remote, far, a.LocalPort)
+	open, err := c.pool.Forward(ctx, c.target.Remote, far, a.LocalPort)
 	if err != nil {
 		return reply{}, err
 	}
-	if warning != nil {
-		c.warnings = append(c.warnings, "the forward is open, but just now "+warning.Error())
-	}
-	return reply{text: fmt.Sprintf("%s forwards to %s on %s", open.Local, far, alias), outcome: open.Local}, nil
+	return reply{text: fmt.Sprintf("%s forwards to %s on %s%s", open.Local, far, alias, troubleOf(open)), outcome: open.Local}, nil
 })
+
+func troubleOf(open *sshpool.Forward) string {
+	if err := open.Trouble(); err != nil {
+		return fmt.Sprintf(" (its last connection failed: %.300s)", flatten(err.Error()))
+	}
+	return ""
+}

@@ -23,8 +23,8 @@ var hostInfo = declare(tool{
 		return reply{text: settings}, nil
 	}
 	// Trying sudo is a use of it.
-	confirm, refused := c.options.Limits.Check(remote.Host.Name, true, policy.Changes)
-	report, err := remote.Check(ctx, refused == nil && !confirm)
+	confirm, refused := c.applyLimits(ctx, []string{a.Host}, policy.Changes)
+	report, err := remote.Check(ctx, refused == nil && confirm == nil)
 	if err != nil {
 		return reply{}, fmt.Errorf("%w\n%s", err, settings)
 	}

@@ -46,7 +46,7 @@ var listSessions = declare(tool{
 	}
 	for _, open := range c.pool.Forwards() {
 		if wanted(open.Remote.Host) {
-			fmt.Fprintf(&text, "forward %s to %s on %s\n", open.Local, open.Far, open.Remote.Host.Alias)
+			fmt.Fprintf(&text, "forward %s to %s on %s%s\n", open.Local, open.Far, open.Remote.Host.Alias, troubleOf(open))
 		}
 	}
 	text.WriteString(showTasks(tasks, max(10, 4*c.options.MaxOutput/taskLineSize)))

@@ -11,10 +11,10 @@ import (
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
-// record writes the call to the audit log, a line for each host.
+// record writes the call to the audit log: a line for each host, or one if it has not started.
 func (c *call) record(event, outcome string) {
 	members := c.members
-	if members == nil {
+	if members == nil || event != audit.End {
 		written := cmp.Or(argument[string](c.arguments, "host"), strings.Join(argument[[]string](c.arguments, "hosts"), ","))
 		members = []member{{name: written, remote: c.target.Remote}}
 	}
@@ -43,6 +43,7 @@ func (c *call) recordOn(event, outcome string, members ...member) {
 	entries := make([]audit.Entry, len(members))
 	for i, m := range members {
 		entries[i] = entry
+		entries[i].Brief, c.recorded = c.recorded && c.members != nil, true
 		entries[i].Host, entries[i].Outcome = m.name, cmp.Or(m.outcome, outcome)
 		if m.remote != nil {
 			entries[i].Host, entries[i].User = m.remote.Host.Alias, m.remote.Host.User

@@ -32,10 +32,9 @@ func concerns(question ask.Question, remote *sshpool.Remote) bool {
 }
 
 // unlessAsked returns a context that ends when work on the host has to wait for
-// a secret in the dashboard, so that the model can send the person there. Once
+// a secret in the dashboard or on a notice, so that the model can send the person there. Once
 // it has been told, later calls wait for the answer.
-func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (_ context.Context, stop func()) {
-	sudo := argument[bool](c.arguments, "sudo")
+func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote, sudo bool) (_ context.Context, stop func()) {
 	pollsQueued := c.job != nil && c.job.Status().State == sshpool.Queued // Its first call has told the model.
 	if remote == nil || pollsQueued || c.pool.Connected(remote.Host) && !sudo {
 		return ctx, func() {}
@@ -47,7 +46,7 @@ func (c *call) unlessAsked(ctx context.Context, remote *sshpool.Remote) (_ conte
 			questions, changed := c.pool.Person.Open()
 			for _, question := range questions {
 				blocked := !c.pool.Connected(remote.Host) || sudo && remote.AwaitsSudo()
-				if question.InDashboard && blocked && concerns(question, remote) &&
+				if (question.InDashboard || question.Notice) && blocked && concerns(question, remote) &&
 					c.began.Before(c.announcements.first(question, questions).Add(sameTurn)) {
 					cancel(errAsking)
 				}
@@ -84,6 +83,7 @@ func (a *announcements) first(question ask.Question, open []ask.Question) time.T
 // openQuestions says what the person is being asked about the call's hosts, and where.
 func (c *call) openQuestions() (advice []string) {
 	questions, _ := c.pool.Person.Open()
+	secret := false
 	for _, question := range questions {
 		if !concerns(question, c.target.Remote) && !slices.ContainsFunc(c.members, func(m member) bool { return concerns(question, m.remote) }) {
 			continue
@@ -95,11 +95,15 @@ func (c *call) openQuestions() (advice []string) {
 				where = fmt.Sprintf("in the dashboard, which cannot start (%v)", err)
 			}
 		}
-		if advice = append(advice, fmt.Sprintf("tell the person to answer %.200q for %s %s", question.Prompt, question.Host, where)); len(advice) == 3 {
+		step := fmt.Sprintf("tell the person to answer %.200q for %s %s", question.Prompt, question.Host, where)
+		if secret = secret || !question.Notice; question.Notice {
+			step = fmt.Sprintf("tell the person that the login to %s waits, and says %q", question.Host, question.Prompt)
+		}
+		if advice = append(advice, step); len(advice) == 3 {
 			break
 		}
 	}
-	if advice != nil {
+	if secret {
 		advice = append(advice, "never ask them to tell you the secret")
 	}
 	return advice

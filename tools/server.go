@@ -13,6 +13,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/sshpool/files"
@@ -56,6 +57,7 @@ type Server struct {
 	arrivals      arrivals
 	decisions     decisions
 	announcements announcements
+	trusting      singleflight.Group // by the question about a host key
 }
 
 // New returns a Server.

@@ -45,8 +45,7 @@ func (c *call) transfer(ctx context.Context, a *transferArguments, up bool, titl
 	if err != nil {
 		return reply{}, err
 	}
-	host := c.target.Remote.Host
-	private := slices.Concat(c.options.OwnFiles, c.pool.Config.Files(), host.IdentityFiles, host.UserKnownHosts)
+	private := slices.Concat(c.options.OwnFiles, c.pool.Config.Files(), c.pool.CredentialFiles())
 	job := c.pool.Go(c.target, sshpool.Transfer, title, func(ctx context.Context, job *sshpool.Job) (string, error) {
 		report, err := c.files.Copy(ctx, c.target, files.Transfer{
 			Upload: up, Local: a.Local, Remote: a.Remote, Exclude: a.Exclude, Gitignore: a.Gitignore, Delete: a.Delete, DryRun: a.DryRun,

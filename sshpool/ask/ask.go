@@ -29,6 +29,7 @@ var (
 type Question struct {
 	ID     string // set by Person
 	Host   string // the name of the hop that asks
+	Server string // its address, where one name may stand for several
 	Prompt string
 	Echo   bool // the answer may be shown as it is typed
 	// AnyHost says that all hosts share the answer, as with a key's passphrase.
@@ -36,16 +37,18 @@ type Question struct {
 	AnyHost     bool
 	Waiting     []string // set by Person: the hosts that have asked
 	InDashboard bool     // set by Person: it waits for Answer or Decline
+	Notice      bool     // set by Person: see Notify
 }
 
-// topic is equal for questions that have the same answer.
-type topic struct{ host, prompt string }
+// Topic is equal for questions that have the same answer.
+type Topic struct{ host, server, prompt string }
 
-func (q Question) topic() topic {
+// Topic returns what q is about.
+func (q Question) Topic() Topic {
 	if q.AnyHost {
-		return topic{prompt: q.Prompt}
+		return Topic{prompt: q.Prompt}
 	}
-	return topic{q.Host, q.Prompt}
+	return Topic{q.Host, q.Server, q.Prompt}
 }
 
 // Person is the one who runs sshmcp. It is safe for concurrent use.
@@ -56,7 +59,7 @@ type Person struct {
 
 	mu      sync.Mutex // guards what follows, and the fields of each pending
 	open    []*pending
-	kept    map[topic]string
+	kept    map[Topic]string
 	changed chan struct{}
 }
 
@@ -72,14 +75,14 @@ type pending struct {
 
 // New returns a Person who is asked through the program askpass or, if that is "", the dashboard.
 func New(askpass string) *Person {
-	p := &Person{kept: map[topic]string{}, changed: make(chan struct{})}
+	p := &Person{kept: map[Topic]string{}, changed: make(chan struct{})}
 	if askpass != "" {
 		p.secret, p.confirm = program(askpass).secret, program(askpass).confirm
 	}
 	return p
 }
 
-// Secret asks q and keeps nothing. Concurrent callers with the same Host and Prompt share one question.
+// Secret asks q and keeps nothing. Concurrent callers with the same Topic share one question.
 func (p *Person) Secret(ctx context.Context, q Question) (string, error) { return p.ask(ctx, q, false) }
 
 // Remembered is Secret, but keeps the answer for later calls until Forget.
@@ -91,12 +94,12 @@ func (p *Person) Remembered(ctx context.Context, q Question) (string, error) {
 func (p *Person) Forget(q Question) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.kept, q.topic())
+	delete(p.kept, q.Topic())
 }
 
 func (p *Person) ask(ctx context.Context, q Question, keep bool) (string, error) {
 	p.mu.Lock()
-	if answer, ok := p.kept[q.topic()]; ok && keep {
+	if answer, ok := p.kept[q.Topic()]; ok && keep {
 		p.mu.Unlock()
 		return answer, nil
 	}
@@ -116,7 +119,7 @@ func (p *Person) ask(ctx context.Context, q Question, keep bool) (string, error)
 // singleflight can neither list its calls nor withdraw one when its last waiter goes.
 func (p *Person) join(q Question) *pending {
 	for _, w := range p.open {
-		if w.topic() == q.topic() {
+		if w.Topic() == q.Topic() && !w.Notice {
 			w.waiters++
 			w.Waiting = append(slices.Clip(w.Waiting), q.Host)
 			p.announce()
@@ -167,7 +170,7 @@ func (p *Person) settle(w *pending, answer string, err error) {
 	}
 	p.open = slices.Delete(p.open, i, i+1)
 	if w.answer, w.err = answer, err; err == nil && w.keep {
-		p.kept[w.topic()] = answer
+		p.kept[w.Topic()] = answer
 	}
 	close(w.done)
 	p.announce()

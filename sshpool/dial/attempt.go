@@ -2,7 +2,6 @@ package dial
 
 import (
 	"context"
-	"regexp"
 	"sync"
 	"time"
 
@@ -25,6 +24,7 @@ type attempt struct {
 	limit     time.Duration
 	pauses    int
 	oneTime   bool
+	withdraw  func()         // the notice, if there is one
 	passwords []ask.Question // the remembered answers that were used
 }
 
@@ -59,6 +59,7 @@ func (d *Dialer) begin(ctx context.Context, h *hosts.Host) (a *attempt, err erro
 }
 
 func (a *attempt) end() {
+	a.notify("")
 	a.timer.Stop()
 	a.cancel(nil)
 	a.leaveGateway()
@@ -79,10 +80,12 @@ func (a *attempt) linger(c *Client) {
 }
 
 // allowLogin restarts the clock for the login, to which ssh does not apply a short ConnectTimeout.
-func (a *attempt) allowLogin() {
+func (a *attempt) allowLogin() { a.allow(hosts.DefaultTimeout) }
+
+func (a *attempt) allow(least time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.limit = max(a.limit, hosts.DefaultTimeout); a.pauses == 0 {
+	if a.limit = max(a.limit, least); a.pauses == 0 {
 		a.timer.Reset(a.limit)
 	}
 }
@@ -103,35 +106,23 @@ func (a *attempt) pause() (resume func()) {
 	}
 }
 
-// passwordPrompt fits the ways in which sshd, PAM and ssh ask for a lasting password, and nothing else.
-var passwordPrompt = regexp.MustCompile(`(?i)^(\(\S+\) ?)?(\S+'s )?password( for \S+)?: *$`)
-
-// answer asks the person what a server wants to know. Only a password is remembered.
-func (a *attempt) answer(ctx context.Context, prompt string, echo bool) (string, error) {
-	defer a.pause()()
-	q := ask.Question{Host: a.host.Name, Prompt: prompt, Echo: echo}
-	if !passwordPrompt.MatchString(prompt) {
-		a.markOneTime()
-		return a.person.Secret(ctx, q)
+// notify tells the person what the login says, if it then stalls, and gives them time to act.
+// It replaces the notice before, and "" only withdraws that.
+func (a *attempt) notify(text string) {
+	var withdraw func()
+	if text != "" {
+		withdraw = a.person.Notify(a.host.Name, text, func() {
+			a.markOneTime()
+			a.allow(ask.Patience)
+			a.leaveGateway()
+		})
 	}
-	return a.remembered(ctx, q)
-}
-
-func (a *attempt) remembered(ctx context.Context, q ask.Question) (string, error) {
 	a.mu.Lock()
-	a.passwords = append(a.passwords, q)
+	a.withdraw, withdraw = withdraw, a.withdraw
 	a.mu.Unlock()
-	return a.person.Remembered(ctx, q)
-}
-
-// forgetPasswords is for a refused login. It reports whether any had been used.
-func (a *attempt) forgetPasswords() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, q := range a.passwords {
-		a.person.Forget(q)
+	if withdraw != nil {
+		withdraw()
 	}
-	return len(a.passwords) > 0
 }
 
 func (a *attempt) markOneTime() {

@@ -26,6 +26,7 @@ type Dialer struct {
 	gates      sync.Map   // an address or a gateway to a channel of maxHandshakes places
 	beyondGo   sync.Map   // a host's key to why it needed OpenSSH, so that its server sees one failed handshake at most
 	approved   sync.Map   // each approval that is not in a known_hosts file
+	worked     sync.Map   // the topic of each password whose last login succeeded
 }
 
 // Options are the pool's part in one dial.
@@ -68,7 +69,7 @@ func (d *Dialer) Dial(ctx context.Context, h *hosts.Host, opt Options) (*Client,
 	}
 	defer a.end()
 	c, err := a.startMaster(reason)
-	if err == nil {
+	if a.judgePasswords(err); err == nil {
 		d.beyondGo.Store(h.Key(), reason)
 	}
 	return c, err
@@ -100,7 +101,7 @@ func (d *Dialer) dialNatively(ctx context.Context, h *hosts.Host, opt Options) (
 	if c, err = a.handshake(jump); err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if err == nil && a.crowded {
+	if a.judgePasswords(err); err == nil && a.crowded {
 		a.linger(c)
 	}
 	return c, err

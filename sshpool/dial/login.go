@@ -46,9 +46,15 @@ func (l *login) note(format string, args ...any) {
 	l.notes = append(l.notes, fmt.Sprintf(format, args...))
 }
 
+// hear takes what a server says without asking, which may be where to approve the login.
+func (l *login) hear(text string) {
+	l.banner = oneLine(text)
+	l.notify(l.banner)
+}
+
 // next is called after each step that did not end the login.
 func (l *login) next(state *ssh.ClientAuthContext) (method ssh.AuthMethod, err error) {
-	if l.wire.broken.Load() && l.verdict == nil {
+	if l.notify(""); l.wire.broken.Load() && l.verdict == nil {
 		return nil, errors.New("the server hung up")
 	}
 	l.started = true
@@ -155,8 +161,10 @@ func (l *login) challenge(name, instruction string, prompts []string, echo []boo
 		l.verdict = l.failure("the server does not stop asking questions", "Check its PAM set-up")
 		return nil, l.verdict
 	}
-	if len(prompts) == 0 && instruction != "" {
-		l.banner = oneLine(instruction)
+	if len(prompts) > 0 {
+		l.notify("")
+	} else if instruction != "" {
+		l.hear(instruction)
 	}
 	answers := make([]string, len(prompts))
 	for i, prompt := range prompts {
@@ -177,6 +185,9 @@ func (l *login) ask(prompt string, echo bool) (string, error) {
 	answer, err := l.answer(l.ctx, prompt, echo)
 	if l.asked = true; err != nil {
 		l.verdict = l.failure("it needs a password or code, and "+err.Error(), "Call again when the person is ready, or set up a key")
+	} else if l.wire.broken.Load() {
+		l.verdict = l.failure("the server hung up before the person had answered (LoginGraceTime)", "Call again")
+		return "", l.verdict
 	}
 	return answer, err
 }

@@ -90,7 +90,7 @@ func (l *login) config() (*ssh.ClientConfig, error) {
 		HostKeyAlgorithms: l.keys.prefer(allowed(h.HostKeyAlgorithms, good.HostKeys, weak.HostKeys)),
 		HostKeyCallback:   l.keys.check,
 		AuthCallback:      l.next,
-		BannerCallback:    func(text string) error { l.banner = oneLine(text); return nil },
+		BannerCallback:    func(text string) error { l.hear(text); return nil },
 	}
 	// Key exchanges go in ssh's order, in which the post-quantum and the quick ones lead.
 	slices.SortStableFunc(config.KeyExchanges, func(a, b string) int { return slices.Index(h.KeyExchanges, a) - slices.Index(h.KeyExchanges, b) })

@@ -102,6 +102,8 @@ func (p *prompts) serve(ctx context.Context, conn net.Conn) {
 	if q.Kind == "none" { // a notice to touch a key, which ssh ends when that is done
 		p.markOneTime()
 		defer p.pause()()
+		p.notify(oneLine(q.Text))
+		defer p.notify("")
 		_, _ = conn.Read(make([]byte, 1))
 		return
 	}
@@ -139,9 +141,10 @@ func (p *prompts) reply(ctx context.Context, q prompt) (answer string, err error
 			err = ask.ErrDeclined
 		}
 		answer = "yes"
-	case p.host.OldSSH: // any server on the way could ask for a remembered secret by imitating its prompt
+	// With an old ssh, any server on the way could ask for a remembered secret by imitating its prompt.
+	case p.host.OldSSH || p.asksAgain(strings.TrimSpace(q.Text)):
 		p.markOneTime()
-		answer, err = p.person.Secret(ctx, ask.Question{Host: p.host.Name, Prompt: q.Text})
+		answer, err = p.person.Secret(ctx, ask.Question{Host: p.host.Name, Server: p.host.Address(), Prompt: q.Text})
 	case m != nil:
 		answer, err = p.remembered(ctx, passphraseQuestion(p.host.Name, m[1]))
 	default:

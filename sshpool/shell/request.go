@@ -25,6 +25,7 @@ type Request struct {
 	// Unhurried puts off the start of the next runner until after the reply.
 	Unhurried  bool
 	Background bool // become a task before the script starts
+	NoKeyboard bool // it is on a terminal only for the sake of sudo
 }
 
 // Sudo says how to become root.
@@ -86,7 +87,11 @@ func (r Request) forResident(nonce string, checkLogin bool) string {
 }
 
 func (r Request) forTerminal(nonce string) string {
-	return r.encode(nonce, "stty \"$_sm_modes\"\n"+printMark(nonce, "ready")+"\n", "exec </dev/tty\n")
+	input := "/dev/tty"
+	if r.NoKeyboard {
+		input = "/dev/null"
+	}
+	return r.encode(nonce, "stty \"$_sm_modes\"\n"+printMark(nonce, "ready")+"\n", "exec <"+input+"\n")
 }
 
 func printMark(nonce, message string) string { return `printf '\036%s\n' ` + Quote(nonce+message) }

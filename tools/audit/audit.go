@@ -15,6 +15,8 @@ const (
 	format = 1
 	// maxText bounds each field that a caller wrote.
 	maxText = 4096
+	// briefText does so in a fleet's further lines, or a few calls could push all else out of the log.
+	briefText = 200
 )
 
 // The values of Entry.Event.
@@ -22,6 +24,7 @@ const (
 	Start   = "start"
 	End     = "end"
 	Refused = "refused"
+	Asked   = "asked"
 	Trust   = "trust"
 )
 
@@ -41,6 +44,8 @@ type Entry struct {
 	Command string    `json:"command,omitempty"`
 	SHA256  string    `json:"sha256,omitempty"` // of the whole command
 	Outcome string    `json:"outcome,omitempty"`
+
+	Brief bool `json:"-"` // an earlier line has the texts in full
 }
 
 // SetCommand records a command with its hash, which covers what a line has no room for.
@@ -54,8 +59,12 @@ func (e Entry) shortened() Entry {
 	for i := range e.Paths {
 		texts = append(texts, &e.Paths[i])
 	}
+	limit := maxText
+	if e.Brief {
+		limit = briefText
+	}
 	for _, text := range texts {
-		*text = strings.ToValidUTF8((*text)[:min(len(*text), maxText)], "")
+		*text = strings.ToValidUTF8((*text)[:min(len(*text), limit)], "")
 	}
 	return e
 }

@@ -54,7 +54,7 @@ func (l Log) append(lines []byte) error {
 		}
 	}
 	_, writeErr := file.Write(lines)
-	if err = errors.Join(err, writeErr, file.Close()); err != nil || info.Size() < maxSize {
+	if err = errors.Join(err, writeErr, file.Close()); err != nil || info.Size()+int64(len(lines)) < maxSize {
 		return err
 	}
 	return l.rotate()
