@@ -27,7 +27,7 @@ func ownFiles(f *flags) []string {
 }
 
 func newPool(f *flags, person *ask.Person) *sshpool.Pool {
-	return sshpool.New(sshpool.Options{ConfigFile: f.sshConfig, Person: person, PlainHosts: f.plainHosts})
+	return sshpool.New(sshpool.Options{ConfigFile: f.sshConfig, Person: person, PlainHosts: f.plainHosts, StateDir: stateDir()})
 }
 
 func newApp(f *flags) *app {

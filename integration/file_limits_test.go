@@ -12,6 +12,7 @@ import (
 // are answered with "running" if they take over 30 seconds.
 func launchCapped(t *testing.T, hosts ...testbed.Host) (c *testbed.Client, checkMemory func()) {
 	c = testbed.Launch(t, testbed.Config{Hosts: hosts, Flags: []string{"--max-wait=30s"}, Unrecorded: true})
+	c.CapMemory()
 	return c, func() {
 		t.Helper()
 		limit := 100 << 20

@@ -70,6 +70,7 @@ func TestAHostileServerGetsNoFalseSuccessAndNoHang(t *testing.T) {
 				return -1
 			}})
 			c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{mock.Host}, Flags: []string{"--max-wait=1s"}})
+			c.CapMemory()
 			for _, reply := range []testbed.Reply{c.Exec("true"), c.Call("ssh_connect", testbed.Args{"name": "s", "host": mock.Alias})} {
 				if reply.Is("exit") || reply.Is("session") || len(reply.Text) > 9000 {
 					t.Errorf("the reply has %d bytes: %.200s", len(reply.Text), reply.Text)
@@ -96,6 +97,7 @@ func TestCountsHaveLimits(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})
 	c := testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Unrecorded: true, Flags: []string{"--audit=off"}})
+	c.CapMemory()
 	c.Call("ssh_connect", testbed.Args{"name": "s", "host": server.Alias}).Want("session")
 	c.Exec("sleep 300", inSession, testbed.Args{"timeout_seconds": 0.1})
 	for range 4999 {

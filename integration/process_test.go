@@ -100,6 +100,7 @@ func TestProcessStopsWhatTheClientCancels(t *testing.T) {
 func TestProcessExplainsBadArguments(t *testing.T) {
 	t.Parallel()
 	c := testbed.Connect(t, testbed.AnyHost(t))
+	c.CapMemory()
 	for want, args := range map[string]testbed.Args{
 		`unknown argument "cmd". ssh_exec takes: command, host`: {"cmd": "true"},
 		"needs the argument command":                            {"host": "web1", "command": nil},

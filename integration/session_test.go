@@ -77,6 +77,22 @@ func TestSessionKeepsBashState(t *testing.T) {
 		"exit 0\n"+server.Home+"/venv/bin/python\nv w 1 108893\nas\n4\n[]\n")
 }
 
+func TestSessionKeepsStateThatChangesTheShell(t *testing.T) {
+	onAccounts(t, func(t *testing.T, server *testbed.Server) {
+		c := openSession(t, server.Host)
+		c.Exec("mkdir 'a b'; cd 'a b'; pushd /etc; pushd /usr", inSession)
+		c.Exec("popd >/dev/null; pwd; popd >/dev/null; pwd", inSession).WantOutput("/etc\n" + server.Home + "/a b\n")
+		c.Exec("my-fn() { echo mine; }; shopt -s expand_aliases; alias echo='echo x'; set -o posix", inSession)
+		c.Exec(":", inSession)
+		c.Exec("set +o posix; my-fn", inSession).WantOutput("mine\n")
+		c.Exec("cd /; V=1", inSession, onTerminal).Want("exit 0", "do not stay in the session")
+
+		c.Exec("builtin() { exit 9; }", inSession)
+		c.Exec("touch ran", inSession).WantError("nothing ran", "dropped")
+		c.Exec("pwd; ls", inSession).WantOutput(server.Home + "/a b\n")
+	}, "bash", "old-sh")
+}
+
 func TestSessionRunsProgramsInItsState(t *testing.T) {
 	onAccounts(t, func(t *testing.T, server *testbed.Server) {
 		server.WriteFile("bin/show", "#!/bin/sh\necho \"$1 $V ${PWD##*/} $(umask)\"; exit 3\n")

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"testing"
+	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
@@ -107,4 +108,20 @@ func TestExecOnATerminalShowsPrograms(t *testing.T) {
 	id = c.Exec("", onTerminal).Want("running", "$ ").TaskID()
 	link.Cut()
 	poll(c, id).Want("lost", "tied")
+}
+
+func TestExecOnATerminalKnowsManyPrompts(t *testing.T) {
+	t.Parallel()
+	c := testbed.Connect(t, testbed.Start(t, testbed.Options{}).Host)
+	var calls []*testbed.Pending
+	for _, prompt := range []string{`\rload 1\rload 2\r\033[KName: `, `Password:\n`, `Choose\n1) a\n2) b\n`, `Pick\n> a\n  b\n\033[2A`, `Say the word\n`} {
+		calls = append(calls, c.StartExec("printf '"+prompt+"'; read -r a", onTerminal, testbed.Args{"timeout_seconds": 55}))
+	}
+	for _, call := range calls {
+		if reply := call.Wait().Want("running"); reply.Took > 40*time.Second {
+			t.Errorf("%q took %v", reply.Text, reply.Took)
+		}
+	}
+	c.Exec(`printf '\r1%%\r2%%'; sleep 1; echo`, onTerminal).Want("exit 0")
+	c.Exec(`printf 'a\033[999999999b\033[999999999I\033[999999999Z\033[999999999@\n'`, onTerminal).Want("exit 0")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 
 // maxTitle bounds how much of a script a Job remembers.
 const maxTitle = 4 << 10
+
+// setsState finds the usual ways in which a script changes its shell.
+var setsState = regexp.MustCompile(`(?m)(^|[;&]) *((cd|pushd|export|source|\.) |\w+=\S* *(;|&&|$))`)
 
 // Exec describes a command.
 type Exec struct {
@@ -103,6 +107,9 @@ func (c *command) prepare() error {
 		}
 		c.request.State = c.session.current()
 		c.request.Save = !c.exec.Background && !c.exec.Sudo && !c.exec.TTY
+		if !c.request.Save && setsState.MatchString(c.exec.Command) {
+			c.note("with background, sudo or tty, the directory and variables that it sets do not stay in the session")
+		}
 		if c.exec.Background {
 			c.session.dequeue(c.Job)
 		}
@@ -149,6 +156,7 @@ func (c *command) runResident() error {
 func (c *command) attend(run *shell.Run) (unstarted bool, err error) {
 	if !closed(run.Started) {
 		if c.ctx.Err() != nil {
+			c.remote.leaveUnsettled(run)
 			return false, context.Cause(c.ctx)
 		}
 		if run.Unstarted {
@@ -245,6 +253,11 @@ func (c *command) refusal(refused string) error {
 			c.session.goHome()
 			return fmt.Errorf("%s: the session's directory %q is gone, so nothing ran. The session is now in the home directory",
 				c.Host.Alias, c.request.State.Dir)
+		}
+	case shell.RefusedState:
+		if c.session != nil {
+			c.session.forgetAllButDir()
+			return fmt.Errorf("%s: the session's variables and functions make a shell exit, so nothing ran. They are dropped, and the directory is kept", c.Host.Alias)
 		}
 	case shell.RefusedDir:
 		if c.exec.Dir != "" {

@@ -2,6 +2,7 @@ package sshpool
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/link"
@@ -18,6 +19,8 @@ const (
 	// Once a task is over, its last output is asked for again after lateWords,
 	// since some tails look only once a second, and given up after lastWords.
 	lateWords, lastWords = 20 * time.Millisecond, 1500 * time.Millisecond
+	// slowWords takes its place while there is reason to expect more, as a busy host can take that long.
+	slowWords = 15 * time.Second
 )
 
 // following is a task's output coming over one channel.
@@ -37,6 +40,7 @@ func (f *following) drive(backlog int64) {
 	// The end has two witnesses: the marks in the output, and the host's report.
 	// If one of them was killed, the other is enough after a while.
 	var late <-chan time.Time
+	var heard time.Time
 	for fed := int64(-1); ; {
 		changed := f.next()
 		over, missing := f.source.Over()
@@ -51,7 +55,7 @@ func (f *following) drive(backlog int64) {
 		case over != nil && !f.hurried && late == nil:
 			late = time.After(lateWords)
 		case (marked || f.hurried) && fed != f.capture.Fed():
-			fed, late = f.capture.Fed(), time.After(lastWords)
+			fed, heard, late = f.capture.Fed(), time.Now(), time.After(lastWords)
 		}
 		f.pace(over != nil)
 		f.advance(over != nil)
@@ -69,12 +73,22 @@ func (f *following) drive(backlog int64) {
 			if !f.hurried {
 				f.hurried = true
 				f.requestBoth(allOutput)
+			} else if f.expectsMore(*over) && time.Since(heard) < slowWords {
+				late = time.After(lastWords)
 			} else if _, err := f.channel.Conn.RoundTrip(); err == nil && fed == f.capture.Fed() {
 				f.concludeTask(*over)
 				return
 			}
 		}
 	}
+}
+
+// expectsMore reports whether the host has yet to send what it has, or to write the marks that go with an exit code.
+func (f *following) expectsMore(over shell.Task) bool {
+	out, _ := f.source.Position(shell.Stdout)
+	errOut, _ := f.source.Position(shell.Stderr)
+	_, noCode := strconv.Atoi(over.State)
+	return !out || !errOut || noCode == nil && !over.DiskFull
 }
 
 func (f *following) requestBoth(backlog int64) {

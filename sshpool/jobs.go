@@ -142,17 +142,26 @@ func (p *Pool) forgetOldest() {
 	p.trimmed = max(0, p.trimmed-1)
 }
 
-// reclaim frees memory for new output, at the cost of the oldest finished tasks.
+// reclaim frees memory for new output, first at the cost of what can be fetched again, then of the oldest finished tasks.
 func (p *Pool) reclaim() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for ; p.budget.Spent() && p.trimmed < len(p.finished); p.trimmed++ {
-		for _, log := range p.finished[p.trimmed].Logs {
-			log.Trim()
+	for _, job := range p.Jobs() {
+		if watched, _ := job.attention(); !watched && job.Durable() && p.budget.Tight() {
+			job.trim()
 		}
 	}
-	for p.budget.Spent() && len(p.finished) > keptLogs && p.finished[0].Logs[0].Size()+p.finished[0].Logs[1].Size() > 32<<10 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ; p.budget.Tight() && p.trimmed < len(p.finished); p.trimmed++ {
+		p.finished[p.trimmed].trim()
+	}
+	for p.budget.Tight() && len(p.finished) > keptLogs && p.finished[0].Logs[0].Size()+p.finished[0].Logs[1].Size() > 32<<10 {
 		p.forgetOldest()
+	}
+}
+
+func (j *Job) trim() {
+	for _, log := range j.Logs {
+		log.Trim()
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -35,6 +36,7 @@ type Options struct {
 	ConfigFile string // as ssh -F
 	Person     *ask.Person
 	PlainHosts []string // globs of hosts on which each command is sent as it is
+	StateDir   string   // where a note for the next process can be left, if anywhere
 }
 
 // Pool owns the connections, the sessions and the jobs.
@@ -42,13 +44,14 @@ type Pool struct {
 	Config *hosts.Config
 	Person *ask.Person
 
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	dialer  *dial.Dialer
-	plain   []string
-	budget  output.Budget
-	observe func(Event)
-	running sync.WaitGroup // the jobs' goroutines
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	dialer    *dial.Dialer
+	plain     []string
+	unsettled string // a directory, or ""
+	budget    output.Budget
+	observe   func(Event)
+	running   sync.WaitGroup // the jobs' goroutines
 
 	mu       sync.Mutex // guards the rest
 	closing  bool
@@ -67,6 +70,9 @@ func New(options Options) *Pool {
 		Config: hosts.NewConfig(options.ConfigFile), Person: options.Person,
 		dialer: dial.New(options.Person, options.ConfigFile), plain: options.PlainHosts, observe: func(Event) {},
 		remotes: map[string]*Remote{}, sessions: map[string]*Session{}, jobs: map[string]*Job{},
+	}
+	if options.StateDir != "" {
+		p.unsettled = filepath.Join(options.StateDir, "unsettled")
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.budget.Reclaim = p.reclaim

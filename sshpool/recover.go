@@ -25,6 +25,7 @@ var errUnsettled = errors.New("the command's shell has left no record yet")
 // from another shell, and carries the job on from there.
 func (c *command) recover(run *shell.Run) (unstarted bool, err error) {
 	run.Shell.Channel.Close()
+	settled := c.remote.leaveUnsettled(run)
 	var answer *shell.Answer
 	err = c.persist(func() (err error) {
 		answer, err = c.remote.query(c.ctx, run.Fence(), false)
@@ -33,9 +34,11 @@ func (c *command) recover(run *shell.Run) (unstarted bool, err error) {
 		}
 		return err
 	})
-	switch code, codeErr := strconv.Atoi(answer.LastCode); {
-	case err != nil:
+	if err != nil {
 		return false, err
+	}
+	settled()
+	switch code, codeErr := strconv.Atoi(answer.LastCode); {
 	case len(answer.Tasks) > 0:
 		c.identify(answer.Tasks[0].Process, c.request.Sudo != nil)
 		return false, c.becomeTask(answer.Tasks[0], !c.request.Background)

@@ -136,3 +136,9 @@ func (s *Session) goHome() {
 	defer s.mu.Unlock()
 	s.state = s.state.In("")
 }
+
+func (s *Session) forgetAllButDir() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state = &shell.State{Dir: s.state.Dir}
+}

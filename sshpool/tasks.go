@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -39,12 +40,18 @@ func (j *Job) Remote() *Remote { return j.remote }
 // Task finds a task that the host has recorded, and follows it as a Job. It
 // returns nil if there is none.
 func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
+	if err := r.settleLeftovers(ctx); err != nil {
+		return nil, err
+	}
 	answer, err := r.query(ctx, shell.Describe(taskName(id)), false)
 	if err == nil && answer.Unreadable != nil {
 		err = fmt.Errorf("task %s: %w", id, answer.Unreadable)
 	}
-	if err != nil || len(answer.Tasks) == 0 {
+	if err != nil {
 		return nil, err
+	}
+	if len(answer.Tasks) == 0 {
+		return r.noted(id, answer), nil
 	}
 	task := answer.Tasks[0]
 	if status := taskStatus(task); status.State == Lost {
@@ -64,6 +71,18 @@ func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
 			c.fail(err)
 		}
 	}), nil
+}
+
+// noted returns the job of a command that ended before it could become a task, if its shell left its exit code.
+func (r *Remote) noted(id string, answer *shell.Answer) *Job {
+	code, err := strconv.Atoi(answer.LastCode)
+	if err != nil {
+		return nil
+	}
+	job := r.pool.newJob(Target{Remote: r}, Command, "", taskName(id))
+	job.isTask, job.sent, job.behind = true, true, true
+	job.note("it ended before it could become a task, so the host kept none of its output: a gap")
+	return r.pool.launch(job, func() { job.finish(Status{State: Exited, Code: code}) })
 }
 
 // Reconnect briefly tries to learn the state of the tasks that are not being followed.
@@ -93,6 +112,9 @@ func (p *Pool) Tasks() []TaskInfo {
 
 // Tasks lists the tasks that the host has recorded, oldest first.
 func (r *Remote) Tasks(ctx context.Context) ([]TaskInfo, error) {
+	if err := r.settleLeftovers(ctx); err != nil {
+		return nil, err
+	}
 	answer, err := r.query(ctx, shell.ListTasks(), false)
 	var tasks []TaskInfo
 	for _, task := range answer.Tasks {

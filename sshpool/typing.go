@@ -20,12 +20,18 @@ const (
 	promptQuiet = 250 * time.Millisecond
 	// lineQuiet is the same for output that ends a line, after input.
 	lineQuiet = 1500 * time.Millisecond
+	// longQuiet is the same for any other output, which may be a prompt of a kind that we do not know.
+	longQuiet = 5 * time.Second
 	// screenLimit ends the wait for a screen that is redrawn all the time.
 	screenLimit = 2 * time.Second
 )
 
-// question is a prompt that ends its line.
-var question = regexp.MustCompile(`(?i)(\?|y(es)?/no?|press|enter)[^\n]*\n\s*$`)
+var (
+	// question is a prompt that ends its line: a request, a numbered choice, or a menu into which the cursor has gone back.
+	question = regexp.MustCompile(`(?i)((\?|y(es)?/no?|press|enter)[^\n]*\n|:\s*\n|\n\s*\[?\d+[\]).] [^\n]*\n|\x1b\[\d*A)\s*$`)
+	// promptEnd tells a prompt from a progress bar, when both redraw their line.
+	promptEnd = regexp.MustCompile(`[:?>$#❯›] $`)
+)
 
 // Type sends text and then keys to the job's terminal. A newline is Enter.
 func (j *Job) Type(ctx context.Context, text string, keys []string) error {
@@ -85,9 +91,12 @@ func (j *Job) quietIn(until Until, began time.Time) (time.Duration, bool) {
 	}
 	recent := j.Logs[shell.Stdout].ReadLast(0, 1024).Data
 	last := recent[bytes.LastIndexByte(recent, '\n')+1:]
-	// A progress bar also rests in the middle of a line, but starts that line anew.
-	if redrawn := bytes.Count(last, []byte("\r")) > 1; !redrawn && strings.TrimSpace(output.CleanLine(last)) != "" {
+	line, redrawn := output.CleanLine(last), bytes.Count(last, []byte("\r")) > 1
+	switch {
+	case t.screen.Editing() || promptEnd.MatchString(line) || !redrawn && strings.TrimSpace(line) != "":
 		return promptQuiet - time.Since(wrote), true
+	case until.Settled || question.Match(recent):
+		return lineQuiet - time.Since(wrote), true
 	}
-	return lineQuiet - time.Since(wrote), until.Settled || question.Match(recent)
+	return longQuiet - time.Since(wrote), true
 }

@@ -43,7 +43,8 @@ var errMaxWait = errors.New("the call has waited as long as --max-wait allows")
 // handle is the one way from a request to a handler.
 func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolRequest) *mcp.CallToolResult {
 	c := &call{Server: s, tool: t, request: request, client: client, id: shell.NewName(), began: time.Now()}
-	ctx, cancel := context.WithTimeoutCause(client, s.options.MaxWait, errMaxWait)
+	// The last of its time is for making a task of its command.
+	ctx, cancel := context.WithTimeoutCause(client, s.options.MaxWait-min(handOver, s.options.MaxWait/10), errMaxWait)
 	defer cancel()
 	s.calls.RLock()
 	defer s.calls.RUnlock()
@@ -78,6 +79,9 @@ func (s *Server) handle(client context.Context, t *tool, request mcp.CallToolReq
 	slog.Debug("call", "tool", t.name, "took", time.Since(c.began), "failed", err != nil)
 	return c.render(answer, err)
 }
+
+// timeLeft is what --max-wait still allows.
+func (c *call) timeLeft() time.Duration { return c.options.MaxWait - time.Since(c.began) }
 
 // run calls the handler, and again each time the person trusts a new host key.
 // Nothing can have run on a host whose key was refused.

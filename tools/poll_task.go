@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool"
 )
@@ -50,8 +49,8 @@ var pollTask = declare(tool{
 		return reply{}, err // No reply goes out, so its output stays unshown.
 	}
 
-	// The wait may have used up the call's time.
-	reading, cancel := context.WithTimeout(c.client, max(handOver, c.options.MaxWait-time.Since(c.began)))
+	// The wait may have ended ctx.
+	reading, cancel := context.WithTimeout(c.client, c.timeLeft())
 	defer cancel()
 	status := job.Status()
 	var text sshpool.Text

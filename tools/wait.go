@@ -52,7 +52,7 @@ func (w wait) on(ctx context.Context, job *sshpool.Job) (notes []string) {
 func (c *call) stay(ctx context.Context, job *sshpool.Job, w wait) (notes []string) {
 	w.until.Lost = true
 	notes = w.on(ctx, job)
-	patience := handOver
+	patience := min(handOver, c.timeLeft())
 	if errors.Is(context.Cause(ctx), errAsking) {
 		patience = 0
 	}

@@ -22,9 +22,8 @@ import (
 
 const (
 	workers = 6
-	// maxWait is the server's --max-wait. A call may take slack longer, to hand
-	// its command over and because the machine is busy.
-	maxWait, slack = 10 * time.Second, 4 * time.Second
+	// maxWait is the server's --max-wait. A call may take slack longer, because the machine is busy.
+	maxWait, slack = 10 * time.Second, 2 * time.Second
 	timeLimit      = time.Hour
 	maxProblems    = 10
 )

@@ -174,6 +174,13 @@ func (c *Client) close() {
 // PID returns the ID of the process.
 func (c *Client) PID() int { return c.cmd.Process.Pid }
 
+// CapMemory has the process die if it takes over 400 MB. The race detector maps far more than it uses.
+func (c *Client) CapMemory() {
+	if !Race() {
+		check(c.t, capMemory(c.PID(), 400<<20))
+	}
+}
+
 // PeakRSS returns the most memory, in bytes, that the running process has held.
 func (c *Client) PeakRSS() int {
 	c.t.Helper()

@@ -13,6 +13,11 @@ import (
 // from the test's process group.
 func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
 
+// capMemory makes a process fail once it maps more writable memory than limit.
+func capMemory(pid int, limit uint64) error {
+	return unix.Prlimit(pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil)
+}
+
 // preciseSleeper returns a sleep that is good to some microseconds, where Go's
 // own timers are up to a millisecond late, and a function that releases it.
 func preciseSleeper() (sleep func(time.Duration), release func()) {

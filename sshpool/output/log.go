@@ -20,17 +20,19 @@ const (
 	maxKept = 16 << 20
 	// BudgetSize is how much all Logs hold together before they drop their middles.
 	BudgetSize = 20 << 20
+	// headroom is more than one Append brings, so that other Logs give way before it has to drop anything.
+	headroom = 2 << 20
 )
 
 // Budget counts the memory of the Logs that share it.
 type Budget struct {
 	used atomic.Int64
-	// Reclaim is called when the budget is spent, to trim Logs that matter less.
+	// Reclaim is called when the budget is tight, to trim Logs that matter less.
 	Reclaim func()
 }
 
-// Spent reports whether the Logs hold more than they should.
-func (b *Budget) Spent() bool { return b.used.Load() > BudgetSize }
+// Tight reports whether the Logs hold nearly all that they may.
+func (b *Budget) Tight() bool { return b.used.Load() > BudgetSize-headroom }
 
 // Piece is a run of output and the offset of its first byte.
 type Piece struct {
@@ -70,7 +72,7 @@ func (l *Log) SkipTo(offset int64) {
 
 // Append adds data at the end.
 func (l *Log) Append(data []byte) {
-	if l.budget.Spent() && l.budget.Reclaim != nil {
+	if l.budget.Tight() && l.budget.Reclaim != nil {
 		l.budget.Reclaim()
 	}
 	l.mu.Lock()
@@ -100,7 +102,7 @@ func (l *Log) count(n int) {
 // of its middle, so it makes no garbage.
 func (l *Log) makeRoom() []byte {
 	var spare []byte
-	for l.held >= maxKept || l.held >= minKept && l.budget.Spent() {
+	for l.held >= maxKept || l.held >= minKept && l.budget.used.Load() > BudgetSize {
 		oldest := l.find(keptStart)
 		spare = l.pieces[oldest].Data[:0]
 		l.drop(oldest)

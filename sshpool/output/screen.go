@@ -26,6 +26,7 @@ type Screen struct {
 	painted  bool   // the program has placed its cursor since the last Snapshot
 	lines    int    // printed since then
 	appKeys  bool
+	editing  bool // pastes are bracketed, as while a line editor waits
 }
 
 // NewScreen returns a terminal that writes its answers to the program's
@@ -43,14 +44,26 @@ func NewScreen(input io.Writer) *Screen {
 		}
 		return false
 	})
-	setKeys := func(on bool) func(ansi.Mode) {
+	// The emulator takes a step for each of a count, however large.
+	for _, code := range "@ILMPSTXZb" {
+		emulator.RegisterCsiHandler(int(code), func(params ansi.Params) bool {
+			if count, _, _ := params.Param(0, 1); count > maxColumn {
+				params[0] = maxColumn
+			}
+			return false
+		})
+	}
+	setMode := func(on bool) func(ansi.Mode) {
 		return func(mode ansi.Mode) {
-			if mode == ansi.ModeCursorKeys {
+			switch mode {
+			case ansi.ModeCursorKeys:
 				s.appKeys = on
+			case ansi.ModeBracketedPaste:
+				s.editing = on
 			}
 		}
 	}
-	emulator.SetCallbacks(vt.Callbacks{EnableMode: setKeys(true), DisableMode: setKeys(false)})
+	emulator.SetCallbacks(vt.Callbacks{EnableMode: setMode(true), DisableMode: setMode(false)})
 	s.answered.Go(func() {
 		// The emulator blocks until its answers are read, also when input is gone.
 		_, _ = io.Copy(input, emulator)
@@ -80,6 +93,13 @@ func (s *Screen) Full() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.painted || s.emulator != nil && s.emulator.IsAltScreen()
+}
+
+// Editing reports whether a line editor seems to be waiting.
+func (s *Screen) Editing() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.editing
 }
 
 // Snapshot returns the screen as text.

@@ -121,6 +121,8 @@ func (s *Resident) endIfStalled(run *Run) {
 	s.after(stallLimit, func() {
 		switch {
 		case run.done():
+		case run.detached && !run.tied: // The other stream may have turned to the task's files. The host bounds that.
+			s.endIfStalled(run)
 		case run.Fed() == fed && s.Channel.Conn.Heard().Sub(since) > stallLimit/4: // The link is not the cause.
 			s.end()
 		default:

@@ -38,6 +38,7 @@ type Sudo struct {
 const (
 	RefusedDir        = "dir"
 	RefusedSessionDir = "session-dir"
+	RefusedState      = "state"
 	RefusedSudo       = "sudo"
 	RefusedNoSudo     = "no-sudo"
 )
@@ -137,7 +138,8 @@ func (r Request) body(nonce, code, keep string) string {
 		code += "_sm_nonce=" + nonce + "\n" + sessionScript()
 	}
 	if r.State != nil {
-		code += changeDir(r.State.Dir, nonce, RefusedSessionDir) + r.State.restore()
+		code += changeDir(r.State.Dir, nonce, RefusedSessionDir) +
+			"command trap " + Quote(printMark(nonce, "refused "+RefusedState)) + " EXIT\n" + r.State.restore() + "command trap - EXIT\n"
 		run, state = `eval "`+r.State.options+`$_sm_script"`, r.State.text
 	}
 	if r.State == nil && !r.Save && strings.Contains(r.Script, "BASH_SOURCE") {

@@ -74,14 +74,16 @@ func parseTask(message string) (Task, error) {
 	switch {
 	case task.Format > Format:
 		return task, fmt.Errorf("it has format %d, from a newer sshmcp; upgrade to read it", task.Format)
-	case err != nil || !ValidName(task.Name) || !ValidName(task.Nonce) || !validTag.MatchString(task.Process.Tag):
+	case err != nil || !ValidName(task.Name) || !ValidName(task.Nonce) || !ValidTag(task.Process.Tag):
 		return task, errors.New("its directory is damaged")
 	}
 	return task, nil
 }
 
-// validTag keeps a damaged directory from naming other commands' processes.
 var validTag = regexp.MustCompile(`^[a-z2-7]{12}\.[0-9]+\.$`)
+
+// ValidTag keeps a damaged record from naming other commands' processes.
+func ValidTag(tag string) bool { return validTag.MatchString(tag) }
 
 // Query is a script of ours for a runner, and the reader of its answer.
 type Query struct {
@@ -139,8 +141,10 @@ func query(library, code string, text func(at int64, data []byte)) Query {
 // ListTasks reports every task on the host, and removes those that have expired.
 func ListTasks() Query { return query(followScript(), call("each_store survey task.json"), nil) }
 
-// Describe reports one task, if it exists.
-func Describe(name string) Query { return query(followScript(), describe(name), nil) }
+// Describe reports one task, or failing that any note of its command.
+func Describe(name string) Query {
+	return query(followScript(), describe(name)+"each_store find_note "+Quote(name)+"\n", nil)
+}
 
 func describe(name string) string { return "enter " + Quote(name) + " && report .\n" }
 
@@ -148,6 +152,12 @@ func describe(name string) string { return "enter " + Quote(name) + " && report 
 // Afterwards that shell starts nothing.
 func (r *Run) Fence() Query {
 	return query(followScript(), call("fence", r.Shell.name, r.Process.Tag)+describe(r.Name), nil)
+}
+
+// FenceByTag is Fence for a command of another process.
+func FenceByTag(tag string) Query {
+	name, _, _ := strings.Cut(tag, ".")
+	return query(followScript(), call("fence", name, tag), nil)
 }
 
 // Claim records that a task is being cancelled, or answers that it is Over.

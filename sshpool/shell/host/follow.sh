@@ -121,8 +121,12 @@ fence() {
 	[ -n "$(tagged SSHMCP_JOB "$2" /proc/[0-9]*/environ)" ] || mark gone
 }
 
-read_note() {
+# read_note reports the note of shell $1, and find_note that of command $1.
+read_note() { report_note "$store/$1".last.*; }
+find_note() { report_note "$store"/*".last.$1".*; }
+
+report_note() {
 	own_store || return
-	for note in "$store/$1".last.*; do :; done
+	for note; do :; done
 	[ -e "$note" ] && mark "note ${note##*.last.}"
 }

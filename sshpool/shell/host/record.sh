@@ -131,7 +131,8 @@ note_start() { [ "$event" != keep ] || [ -z "$task" ] || echo "0 0 whole" >"$tas
 # turn wakes the relay of stream $1 until it has moved to the task's files.
 turn() {
 	until [ -e "$task/$1.turn" ] || [ -e "$task/$1.b$origin" ]; do
-		[ -d "$task" ] && (mark nudge) || return
+		# The fork is a pause in which the relay can read.
+		[ -d "$task" ] && mark nudge && (mark nudge) || return
 	done
 	[ -e "$task/$1.b$origin" ] || mark last
 	try=0

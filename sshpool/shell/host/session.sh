@@ -81,10 +81,13 @@ _sm_send_quoted() {
 }
 
 _sm_describe_bash() {
+	set +eu
 	[ "${BASHOPTS-unknown}" = "$_sm_first_options" ] || shopt -p
+	_sm_text=
+	for _sm_limit in "${DIRSTACK[@]:1}"; do printf -v _sm_text 'builtin pushd -n %q >/dev/null\n%s' "$_sm_limit" "$_sm_text"; done
+	printf %s "$_sm_text"
 	_sm_describe_settings
-	alias -p
-	_sm_text=$(shopt -s extglob && compgen -v -X '@(BASH|BASH_!(ENV)|BASHOPTS|BASHPID|SHELLOPTS|?(E)UID|PPID|GROUPS|FUNCNAME|DIRSTACK|PIPESTATUS|?(S)RANDOM|SECONDS|EPOCH*|LINENO|HISTCMD|COMP_WORDBREAKS|_)')
+	_sm_text=$(shopt -s extglob && compgen -v -X '@(BASH|BASH_!(ENV)|BASHOPTS|BASHPID|SHELLOPTS|?(E)UID|PPID|GROUPS|FUNCNAME|DIRSTACK|PIPESTATUS|?(S)RANDOM|SECONDS|EPOCH*|LINENO|HISTCMD|COMP_WORDBREAKS|POSIXLY_CORRECT|_)')
 	eval "declare -p ${_sm_text//$'\n'/ }"
 	unset -f trap _sm_save_at_exit _sm_open_report _sm_save _sm_report _sm_send_quoted _sm_describe_bash _sm_describe_sh _sm_describe_settings _sm_mark
 	# A function may need extglob to be parsed, and have outlived it.
@@ -92,6 +95,9 @@ _sm_describe_bash() {
 	declare -f
 	printf 'builtin '
 	shopt -p extglob
+	# These come last, as they change how a function is parsed.
+	alias -p
+	declare -p POSIXLY_CORRECT 2>/dev/null
 }
 
 _sm_describe_sh() {

@@ -1,0 +1,53 @@
+package sshpool
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/sshmcp/sshmcp/sshpool/shell"
+)
+
+// A host does not notice a frozen link, so its command becomes a task only when a new
+// connection says so. In case this process ends before that, the command's tag is left
+// here for the next, as the name of an empty file.
+
+const unsettledLife = 7 * 24 * time.Hour
+
+func (r *Remote) unsettledPrefix() string {
+	return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(r.Host.User+"@"+r.Host.Address()+" "+r.Host.Name)))
+}
+
+// leaveUnsettled records a command that can no longer be heard, until settled is called.
+func (r *Remote) leaveUnsettled(run *shell.Run) (settled func()) {
+	if r.pool.unsettled == "" {
+		return func() {}
+	}
+	path := filepath.Join(r.pool.unsettled, r.unsettledPrefix()+strings.TrimSuffix(run.Process.Tag, "."))
+	if err := errors.Join(os.MkdirAll(r.pool.unsettled, 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
+		slog.Warn("a later sshmcp may not find a command whose connection broke", "error", err)
+	}
+	return func() { _ = os.Remove(path) } // Another process may have done it.
+}
+
+// settleLeftovers makes tasks of the commands that other processes left unsettled on this host.
+func (r *Remote) settleLeftovers(ctx context.Context) error {
+	entries, _ := os.ReadDir(r.pool.unsettled) // It is missing until the first is left.
+	for _, entry := range entries {
+		if tag, ours := strings.CutPrefix(entry.Name(), r.unsettledPrefix()); ours && shell.ValidTag(tag+".") {
+			if _, err := r.query(ctx, shell.FenceByTag(tag+"."), false); err != nil {
+				return err
+			}
+		} else if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < unsettledLife {
+			continue
+		}
+		_ = os.Remove(filepath.Join(r.pool.unsettled, entry.Name())) // A second fence does no harm.
+	}
+	return nil
+}
