@@ -62,9 +62,9 @@ func TestTaskIsFoundAfterAFreezeAndAnExit(t *testing.T) {
 func TestTaskOutputMakesRoomForACommands(t *testing.T) {
 	t.Parallel()
 	c := testbed.Connect(t, testbed.Start(t, testbed.Options{}).Host)
-	const talk = "seq 2000000; echo ready; sleep 99" // 15 MB
+	const talk = "seq -f %0999g 15000; echo ready; sleep 99" // 15 MB
 	ready := testbed.Args{"wait_for": "ready"}
 	for _, id := range []string{c.Exec(talk, ready, inBackground).TaskID(), c.Exec(talk, ready).TaskID()} {
-		poll(c, id, testbed.Args{"grep": "^500000$"}).Want("running", "1 matching").WantNot("dropped")
+		poll(c, id, testbed.Args{"grep": "0005000"}).Want("running", "1 matching").WantNot("dropped")
 	}
 }

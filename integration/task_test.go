@@ -89,15 +89,16 @@ func TestTaskOutlivesTheLink(t *testing.T) {
 }
 
 func TestTaskLosesNoByteAsItBecomesOne(t *testing.T) {
+	const talk = `awk 'BEGIN { while (++n <= 10000) printf "x%057d\n", n }'`
 	onAccounts(t, func(t *testing.T, server *testbed.Server) {
 		c := testbed.Connect(t, server.Host)
 		// Both streams are in full flow when the call ends.
-		id := c.Exec("for i in 1 2 3 4 5 6 7 8 9; do seq 100000; seq 100000 >&2; sleep 0.1; done", testbed.Args{"wait_for": "^5$"}).Want("running").TaskID()
+		id := c.Exec("for i in 1 2 3 4 5 6 7 8 9; do "+talk+"; "+talk+" >&2; sleep 0.1; done", testbed.Args{"wait_for": "005"}).Want("running").TaskID()
 		pollToEnd(c, id)
 		for _, c := range []*testbed.Client{c, c.Another()} {
-			poll(c, id, testbed.Args{"grep": `^\d{1,6}$`}).Want("exit 0", "1800000 matching lines").WantNot("gap", "dropped")
+			poll(c, id, testbed.Args{"grep": "x0"}).Want("exit 0", "180000 matching lines").WantNot("gap", "dropped")
 		}
-		want := strings.Repeat(numbers(100000), 9)
+		want := strings.Repeat(server.Sh(talk), 9)
 		for _, stream := range []string{"out", "err"} {
 			if got := server.Sh("cat " + taskDir(id) + "/" + stream + ".[ab]*"); !strings.HasPrefix(got, want+"\x1e") || strings.Count(got, "\x1e") != 1 {
 				t.Errorf("%s has %d bytes, want %d", stream, len(got), len(want))

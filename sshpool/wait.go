@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/output"
+	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
 // settleLimit bounds a wait for something that takes a few round trips.
@@ -114,9 +115,14 @@ func (j *Job) Detach(ctx context.Context) {
 }
 
 // CatchUp waits briefly until what the host has of a task's output is here.
+// It has more patience with a task that is known to have ended, which would pass for running.
 func (j *Job) CatchUp(ctx context.Context) {
 	defer j.Watch()()
-	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	limit := settleLimit
+	if task := j.record(); task != nil && task.State != "" && task.State != shell.TaskRunning {
+		limit = slowWords
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	j.update(func() { j.behind = j.behind || j.status.State == Lost && !j.status.Final() })
 	j.await(ctx, func() bool { return !j.behind })

@@ -50,7 +50,7 @@ var pollTask = declare(tool{
 	}
 
 	// The wait may have ended ctx.
-	reading, cancel := context.WithTimeout(c.client, c.timeLeft())
+	reading, cancel := context.WithTimeoutCause(c.client, c.timeLeft(), errMaxWait)
 	defer cancel()
 	status := job.Status()
 	var text sshpool.Text
