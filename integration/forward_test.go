@@ -56,7 +56,8 @@ func TestForwardSurvivesAReconnect(t *testing.T) {
 	t.Parallel()
 	link := testbed.NewRelay(t, testbed.Start(t, testbed.Options{}).Host, 0)
 	closed := testbed.Start(t, testbed.Options{Config: []string{"AllowTcpForwarding no"}})
-	c := testbed.Connect(t, link.Host, closed.As("closed"))
+	narrow := testbed.Start(t, testbed.Options{Config: []string{"PermitOpen localhost:* 127.0.0.1:1"}})
+	c := testbed.Connect(t, link.Host, closed.As("closed"), narrow.As("narrow"))
 	args := testbed.Args{"host": link.Alias, "remote": echoServer(t)}
 	local := strings.Fields(c.Call("ssh_forward", args).WantMatch(`^127\.0\.0\.1:\d+ `).Text)[0]
 	c.Call("ssh_forward", args).Want(local)
@@ -70,6 +71,8 @@ func TestForwardSurvivesAReconnect(t *testing.T) {
 	c.Call("ssh_forward", testbed.Args{"host": link.Alias, "remote": echoServer(t), "local_port": port}).WantError("in use")
 	c.Call("ssh_forward", testbed.Args{"host": link.Alias, "remote": "db"}).WantError("host:port")
 	c.Call("ssh_forward", testbed.Args{"host": "closed", "remote": args["remote"]}).WantError("forbids")
+	c.Call("ssh_forward", testbed.Args{"host": "narrow", "remote": args["remote"]}).WantError("forbids")
+	c.Call("ssh_forward", testbed.Args{"host": "narrow", "remote": "127.0.0.1:1"}).Want("", "forwards to")
 
 	args["close"] = true
 	if c.Call("ssh_forward", args).Want("closed"); echoes(local) {

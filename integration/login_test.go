@@ -358,3 +358,18 @@ func TestALoginThatWaitsForApprovalSaysSo(t *testing.T) {
 	close(approved)
 	poll(c, id).Want("exit 0").WantNot("Approve")
 }
+
+func TestAGatewaysPasswordOutlivesADeadTarget(t *testing.T) {
+	t.Parallel()
+	gate := withKeyFile(testbed.Start(t, testbed.Options{Password: "right"}).Host, "gate", "")
+	dead := testbed.Host{Hostname: gate.Hostname, Port: testbed.FreePort(t), User: "nobody"}
+	config := testbed.WriteConfig(t, testbed.TempDir(t), "", gate)
+	for _, lines := range [][]string{{"ProxyJump gate", "BindAddress 127.0.0.1"}, {"ProxyCommand ssh -F " + config + " -W %h:%p gate"}} {
+		person := newScriptedPerson(t, "right")
+		c := person.launch(dead.As("web1").With(lines...), gate)
+		for range 3 {
+			c.Exec("true").WantError("refused").WantNot("forgotten")
+		}
+		person.wantAsked("assword")
+	}
+}

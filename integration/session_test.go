@@ -188,6 +188,19 @@ func TestSessionSurvivesACancel(t *testing.T) {
 	}, "bash", "busybox", "dropbear")
 }
 
+func TestSessionSurvivesACancelAsItTakesUpItsState(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := openSession(t, server.Host)
+	// The state's last lines call this function.
+	c.Exec("V=kept; builtin() { [ -e began ] || { touch began; sleep 60; }; }; touch began", inSession)
+	server.Sh("rm began")
+	id := c.Exec("true", inSession, testbed.Args{"timeout_seconds": 0}).TaskID()
+	testbed.Eventually(t, "the pause", func() bool { return server.Exists("began") })
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
+	c.Exec("echo $V", inSession).WantOutput("kept")
+}
+
 func TestSessionSurvivesAReconnect(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})

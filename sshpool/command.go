@@ -16,8 +16,8 @@ import (
 // maxTitle bounds how much of a script a Job remembers.
 const maxTitle = 4 << 10
 
-// setsState finds the usual ways in which a script changes its shell.
-var setsState = regexp.MustCompile(`(?m)(^|[;&]) *((cd|pushd|export|source|\.) |\w+=\S* *(;|&&|$))`)
+// setsState finds a script whose last step is to change its shell, as if for a later command.
+var setsState = regexp.MustCompile(`(^|[;&\n]) *((cd|pushd|export|source|\.) [^;&|\n]*|\w+=\S*)[;\s]*$`)
 
 // Exec describes a command.
 type Exec struct {
@@ -225,6 +225,9 @@ func (c *command) listen(run *shell.Run) {
 func (c *command) conclude(fallback *Status) {
 	c.finished = true
 	outcome := c.capture.Outcome()
+	if outcome.Refused == shell.RefusedState && (outcome.Code > 128 || fallback != nil || c.cancellation().asked) {
+		outcome.Refused = "" // A signal ended the shell as it took up the state.
+	}
 	if c.request.Save && outcome.Refused == "" && !outcome.Unchanged {
 		c.session.advance(c.Job, outcome.State, c.exec)
 	}

@@ -88,7 +88,7 @@ func (f *following) expectsMore(over shell.Task) bool {
 	out, _ := f.source.Position(shell.Stdout)
 	errOut, _ := f.source.Position(shell.Stderr)
 	_, noCode := strconv.Atoi(over.State)
-	return !out || !errOut || noCode == nil && !over.DiskFull
+	return !out || !errOut || noCode == nil && !over.DiskFull && !f.foundEnded()
 }
 
 func (f *following) requestBoth(backlog int64) {

@@ -9,8 +9,10 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -42,8 +44,8 @@ func (p *Pool) Forward(ctx context.Context, remote *Remote, far string, port int
 		return nil, err
 	}
 	// A debugger takes only one connection. So far itself is tried only if the server
-	// has rules, which shows when it forbids a port where nothing can listen.
-	if remote.forbids(ctx, "localhost:0") && remote.forbids(ctx, far) {
+	// has rules for its host, which shows when it forbids a port where nothing can listen.
+	if remote.forbids(ctx, far[:strings.LastIndexByte(far, ':')]+":0") && remote.forbids(ctx, far) {
 		return nil, fmt.Errorf("%s cannot reach %s. Its server forbids port forwarding (AllowTcpForwarding, PermitOpen)", remote.Host.Alias, far)
 	}
 	local := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
@@ -147,7 +149,7 @@ func (r *Remote) dialThrough(ctx context.Context, address string) (_ net.Conn, r
 }
 
 func (r *Remote) forbids(ctx context.Context, address string) bool {
-	ctx, cancel := context.WithTimeout(ctx, settleLimit) // A refusal comes at once.
+	ctx, cancel := context.WithTimeout(ctx, time.Second/2) // A refusal comes at once, but a firewall says nothing.
 	defer cancel()
 	conn, release, err := r.dialThrough(ctx, address)
 	if err == nil {

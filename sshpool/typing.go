@@ -80,7 +80,7 @@ func (j *Job) quietIn(until Until, began time.Time) (time.Duration, bool) {
 	j.mu.Lock()
 	t, wrote, running := j.terminal, j.wrote, j.status.State == Running
 	j.mu.Unlock()
-	if t == nil || !running || !until.Prompt && !until.Settled {
+	if t == nil || j.Kind != Terminal || !running || !until.Prompt && !until.Settled {
 		return 0, false
 	}
 	if wrote.Before(began) {

@@ -114,13 +114,19 @@ func (j *Job) Detach(ctx context.Context) {
 	}
 }
 
+// foundEnded reports whether the task was over when its record was read.
+func (j *Job) foundEnded() bool {
+	task := j.record()
+	return task != nil && task.State != "" && task.State != shell.TaskRunning
+}
+
 // CatchUp waits briefly until what the host has of a task's output is here.
 // It has more patience with a task that is known to have ended, which would pass for running.
 func (j *Job) CatchUp(ctx context.Context) {
 	defer j.Watch()()
 	limit := settleLimit
-	if task := j.record(); task != nil && task.State != "" && task.State != shell.TaskRunning {
-		limit = slowWords
+	if j.foundEnded() {
+		limit += slowWords + lastWords
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -107,17 +107,17 @@ func (c *call) run(ctx context.Context) (reply, error) {
 // trust files a host key if the person agrees. Calls that meet it meanwhile share the question.
 func (c *call) trust(ctx context.Context, unknown *dial.UnknownHostError) error {
 	own := false
-	ask := func() (any, error) {
+	_, err, _ := c.trusting.Do(unknown.Question(), func() (any, error) {
 		own = true
 		if refusal := c.decide(ctx, unknown.Question()); refusal != nil {
 			return nil, refusal
 		}
 		c.recordOn(audit.Trust, unknown.Fingerprint, member{name: unknown.Host.Alias})
 		return nil, unknown.Trust()
-	}
-	_, err, _ := c.trusting.Do(unknown.Question(), ask)
-	if needsInput(err) && !own { // A stateless client answers each call's own question.
-		_, err = ask()
+	})
+	// A stateless client answers each call's own question, and the call that asked may have been cancelled.
+	if !own && ctx.Err() == nil && (needsInput(err) || errors.Is(err, errNoAnswer)) {
+		return c.trust(ctx, unknown)
 	}
 	return err
 }

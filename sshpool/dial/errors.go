@@ -25,6 +25,7 @@ type NetworkError struct {
 	Host        *hosts.Host
 	Cause, Cure string
 	lasting     bool
+	beforeLogin bool // the host itself had asked for nothing
 }
 
 func (e *NetworkError) Error() string {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,10 +47,13 @@ func (l *login) note(format string, args ...any) {
 	l.notes = append(l.notes, fmt.Sprintf(format, args...))
 }
 
+var callsToAct = regexp.MustCompile(`(?i)https?://|\b(approve|push(ed)?|phone|touch|tap|confirm)\b`)
+
 // hear takes what a server says without asking, which may be where to approve the login.
 func (l *login) hear(text string) {
-	l.banner = oneLine(text)
-	l.notify(l.banner)
+	if l.banner = oneLine(text); callsToAct.MatchString(l.banner) {
+		l.notify(l.banner)
+	}
 }
 
 // next is called after each step that did not end the login.

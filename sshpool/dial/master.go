@@ -70,6 +70,7 @@ func (a *attempt) masterArgs(socket string) []string {
 var (
 	loginRefused = regexp.MustCompile(`Permission denied \(|Too many authentication failures`)
 	keyRefused   = regexp.MustCompile(`Host key verification failed|REVOKED HOST KEY|revoked by file`)
+	notReached   = regexp.MustCompile(`kex_exchange_identification|banner exchange|open failed|forwarding failed`)
 	fingerprints = regexp.MustCompile(`SHA256:[A-Za-z0-9+/]+`)
 )
 
@@ -94,5 +95,5 @@ func (a *attempt) explainMaster(reason, stderr string) error {
 		return &LoginError{Host: h, Cause: "it was refused", Tried: []string{"by OpenSSH, for " + reason, said}, Cure: cure}
 	}
 	return &NetworkError{Host: h, Cause: fmt.Sprintf("OpenSSH, used for %s, could not connect (%s)", reason, said), Cure: cure,
-		lasting: strings.Contains(stderr, "Unable to negotiate")}
+		lasting: strings.Contains(stderr, "Unable to negotiate"), beforeLogin: notReached.MatchString(stderr)}
 }

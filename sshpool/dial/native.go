@@ -119,7 +119,7 @@ func (l *login) explain(err error, proxy *child) error {
 		return *verdict
 	}
 	h := l.host
-	e := &NetworkError{Host: h, Cure: "Check that this is an SSH port, and that the server is not overloaded or blocking this address"}
+	e := &NetworkError{Host: h, beforeLogin: !l.started, Cure: "Check that this is an SSH port, and that the server is not overloaded or blocking this address"}
 	late, timedOut := errors.AsType[timeoutError](context.Cause(l.ctx))
 	switch {
 	case timedOut && l.keys.verdict.Load() != nil:

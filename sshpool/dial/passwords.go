@@ -57,21 +57,25 @@ func (a *attempt) forgetPasswords() bool {
 }
 
 // judgePasswords takes the outcome of the login. Some servers answer a wrong password by hanging up.
-// So after a broken login a password is kept only if it worked the time before.
+// So the last one before a broken login is kept only if it worked the time before.
 func (a *attempt) judgePasswords(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	broken, _ := errors.AsType[*NetworkError](err)
-	doubted := false
-	for _, q := range a.passwords {
-		if err == nil {
+	if err == nil {
+		for _, q := range a.passwords {
 			a.worked.Store(q.Topic(), true)
-		} else if _, worked := a.worked.LoadAndDelete(q.Topic()); broken != nil && !worked {
-			a.person.Forget(q)
-			doubted = true
 		}
 	}
-	if doubted {
+	if len(a.passwords) == 0 || err == nil {
+		return
+	}
+	last := a.passwords[len(a.passwords)-1]
+	broken, _ := errors.AsType[*NetworkError](err)
+	if broken != nil && (broken.beforeLogin || !passwordPrompt.MatchString(last.Prompt)) {
+		return // It was a gateway's, or a passphrase.
+	}
+	if _, worked := a.worked.LoadAndDelete(last.Topic()); broken != nil && !worked {
+		a.person.Forget(last)
 		broken.lasting = true
 		broken.Cure = "The password may have been wrong or too late, and is forgotten; call again to have the person asked afresh"
 	}

@@ -141,9 +141,10 @@ func (p *prompts) reply(ctx context.Context, q prompt) (answer string, err error
 			err = ask.ErrDeclined
 		}
 		answer = "yes"
-	// With an old ssh, any server on the way could ask for a remembered secret by imitating its prompt.
-	case p.host.OldSSH || p.asksAgain(strings.TrimSpace(q.Text)):
+	case p.host.OldSSH: // any server on the way could ask for a remembered secret by imitating its prompt
 		p.markOneTime()
+		fallthrough
+	case p.asksAgain(strings.TrimSpace(q.Text)):
 		answer, err = p.person.Secret(ctx, ask.Question{Host: p.host.Name, Server: p.host.Address(), Prompt: q.Text})
 	case m != nil:
 		answer, err = p.remembered(ctx, passphraseQuestion(p.host.Name, m[1]))
