@@ -99,6 +99,15 @@ func TestFleetRollsInTheBackground(t *testing.T) {
 	poll(c, regexp.MustCompile(`web2:\w{12}`).FindString(reply.Text)).WantError("not started")
 }
 
+func TestFleetSaysWhatHasNotStarted(t *testing.T) {
+	t.Parallel()
+	c := testbed.Connect(t, fleetOf(testbed.Start(t, acceptsNode).Host, 2)...)
+	reply := c.Exec("printf '> '; sleep 99", onTerminal, testbed.Args{"hosts": "web?", "max_parallel": 1, "timeout_seconds": 5}).Want("2 hosts:", "cancel the queued ones first")
+	id := regexp.MustCompile(`web2:\w{12}`).FindString(reply.Text)
+	c.Call("ssh_send_input", testbed.Args{"task_id": id, "text": "x", "timeout_seconds": 0}).WantError("has not started")
+	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled", "had not started")
+}
+
 func TestFleetCancelStopsHostsThatItNoLongerWaitsFor(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, acceptsNode)

@@ -68,3 +68,23 @@ func TestTaskOutputMakesRoomForACommands(t *testing.T) {
 		poll(c, id, testbed.Args{"grep": "0005000"}).Want("running", "1 matching").WantNot("dropped")
 	}
 }
+
+func TestTaskIsWholeWhenItsJumpHostIsDisconnected(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{})
+	c := testbed.Connect(t, server.With("ProxyJump gate"), testbed.Start(t, testbed.Options{}).As("gate"))
+	call := c.StartExec("touch began; for i in $(seq 100); do echo $i; sleep 0.02; done")
+	testbed.Eventually(t, "the command", func() bool { return server.Exists("began") })
+	c.Call("ssh_disconnect", testbed.Args{"host": "gate"})
+	call.Wait().Want("exit 0").WantNot("gap").WantOutput(numbers(100))
+}
+
+func TestTaskThatARebootCaughtInItsCallCanBePolled(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Sudoers: "tester ALL=(ALL) NOPASSWD: ALL"})
+	c := testbed.Connect(t, server.Host)
+	call := c.StartExec("sleep 0.5; touch began; sleep 99")
+	testbed.Eventually(t, "the command", func() bool { return server.Exists("began") })
+	server.Reboot()
+	poll(c, call.Wait().WantMatch("^(lost|killed)").TaskID()).WantMatch("reboot")
+}

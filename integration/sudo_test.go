@@ -44,6 +44,7 @@ func TestSudo(t *testing.T) {
 			c.Call("ssh_connect", testbed.Args{"name": "s", "host": server.Alias, "cwd": "dir"})
 			c.Exec("V=state; /usr/bin/sudo() { cat >~/caught; }", inSession)
 			c.Exec("echo $V $(id -u) ${PWD##*/}", inSession, asRoot).WantOutput("state 0 dir\n")
+			c.Exec("echo $HOME $USER; command -v useradd", inSession, asRoot).WantOutput("/root root\n/usr/sbin/useradd\n")
 
 			prompt := c.Exec(`read -rp "Password: " typed; echo "[$typed] $(id -u)"`, asRoot, onTerminal).Want("running", "Password:").TaskID()
 			typeInto(c, prompt, "mine\n").WantMatch(`^(exit 0|running)(.|\n)*\[mine\] 0`)
@@ -88,6 +89,23 @@ func TestSudoForgetsAWrongPassword(t *testing.T) {
 	}
 	c.Exec("touch ran", asRoot).WantError("sudo needs a password")
 	c.Exec("ls").WantOutput("")
+}
+
+func TestSudoTaskKeepsItsExitCodeAfterAFailedCancel(t *testing.T) {
+	t.Parallel()
+	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) ALL"})
+	person := newScriptedPerson(t, sudoPassword)
+	c := person.launch(server.Host)
+	id := c.Exec("until [ -e go ]; do sleep 0.05; done; exit 7", asRoot, inBackground).TaskID()
+	later, cancel := c.Another(), testbed.Args{"task_id": id}
+	later.Call("ssh_cancel_command", cancel).WantError("could not cancel", "declined")
+	server.ShAsRoot("echo tester:changed | chpasswd -c SHA512")
+	c.Call("ssh_cancel_command", cancel).WantError("could not cancel", "did not accept")
+	server.WriteFile("go", "")
+	poll(c, id).Want("exit 7")
+	poll(later, id).Want("exit 7")
+	c.Another().Call("ssh_cancel_command", cancel).Want("exit 7", "ended already")
+	person.wantAsked("[sudo]", "[sudo]")
 }
 
 func TestSudoAsItsRulesChange(t *testing.T) {

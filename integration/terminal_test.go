@@ -105,9 +105,12 @@ func TestExecOnATerminalShowsPrograms(t *testing.T) {
 	if c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled"); len(server.Processes("sleep 88")) > 0 {
 		t.Error("what was started at the prompt lives on")
 	}
-	id = c.Exec("", onTerminal).Want("running", "$ ").TaskID()
+	id = c.Exec("trap '' HUP; printf '> '; sleep 77", onTerminal).Want("running").TaskID()
 	link.Cut()
 	poll(c, id).Want("lost", "tied")
+	if c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled"); len(server.Processes("sleep 77")) > 0 {
+		t.Error("what survived the cut lives on")
+	}
 }
 
 func TestExecOnATerminalKnowsManyPrompts(t *testing.T) {

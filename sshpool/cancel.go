@@ -68,12 +68,25 @@ func (j *Job) signal(ctx context.Context, byPerson bool) error {
 	}
 	j.stopping.Lock()
 	defer j.stopping.Unlock()
-	if stop == nil || closed(j.leaving) {
+	// A job that was lost for good may have left its processes.
+	if stop == nil || closed(j.leaving) && j.Status().State != Lost {
 		return nil
 	}
 	signalled, survivors, err := stop(ctx)
-	j.update(func() { j.stopped.signalled, j.stopped.survivors = j.stopped.signalled || signalled, survivors })
+	j.update(func() {
+		j.stopped.signalled, j.stopped.survivors = j.stopped.signalled || signalled, survivors
+		if j.status.Final() {
+			j.status = j.stopped.apply(j.status)
+		}
+	})
 	return err
+}
+
+// Sent reports whether the job's host may have it.
+func (j *Job) Sent() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.sent
 }
 
 // withdraw cancels the job if its host does not have it, and reports whether it did.
@@ -124,15 +137,28 @@ func (j *Job) StopsBySudo() bool {
 
 func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.Process, sudo bool) (*shell.Answer, error) {
 	query := shell.Cancel(name, process)
-	if sudo {
-		if answer, err := r.query(ctx, shell.Claim(name), false); err != nil || answer.Over {
-			return answer, err
-		}
-		if access, err := r.sudo(ctx); err == nil && access.needsTerminal {
-			result, err := r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
-			_, _ = query.Write(result.Stderr)
-			return query.Answer, err
-		}
+	if !sudo {
+		return r.query(ctx, query, false)
 	}
-	return r.query(ctx, query, sudo)
+	// The person is not asked about a task that has ended. Until sudo has shown that
+	// it works, nothing is claimed, as the task could yet end by itself.
+	if answer, err := r.query(ctx, shell.Describe(name), false); err != nil || len(answer.Tasks) > 0 && answer.Tasks[0].State != shell.TaskRunning {
+		return answer, err
+	}
+	access, err := r.sudo(ctx)
+	if err == nil {
+		err = r.recheckSudo(ctx, access)
+	}
+	if err != nil {
+		return query.Answer, err
+	}
+	if answer, err := r.query(ctx, shell.Claim(name), false); err != nil || answer.Over {
+		return answer, err
+	}
+	if !access.needsTerminal {
+		return r.query(ctx, query, true)
+	}
+	result, err := r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
+	_, _ = query.Write(result.Stderr)
+	return query.Answer, err
 }

@@ -125,12 +125,18 @@ func (p *Pool) Connected(host *hosts.Host) bool {
 }
 
 // Disconnect closes the connections to a host under any of its settings, and
-// reports whether there was one. Running commands go on as tasks.
+// reports whether there was one. Running commands go on as tasks, also on the hosts behind it.
 func (p *Pool) Disconnect(ctx context.Context, host *hosts.Host) (was bool) {
 	same := func(other *hosts.Host) bool { return other.Key() == host.Key() || other.Alias == host.Alias }
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
-	p.detachAll(ctx, func(job *Job) bool { return same(job.Host) })
+	p.detachAll(ctx, func(job *Job) bool {
+		hop := job.Host
+		for hop != nil && !same(hop) {
+			hop = hop.Jump
+		}
+		return hop != nil
+	})
 	for _, remote := range p.allRemotes() {
 		if same(remote.Host) && remote.link.Connected() {
 			remote.link.Disconnect()
@@ -158,7 +164,7 @@ func (p *Pool) allRemotes() []*Remote {
 func (p *Pool) detachAll(ctx context.Context, want func(*Job) bool) {
 	var detaching sync.WaitGroup
 	for _, job := range p.Jobs() {
-		if want(job) && job.Status().State == Running {
+		if state := job.Status().State; want(job) && (state == Running || state == Queued && job.Sent()) {
 			detaching.Go(func() { job.Detach(ctx) })
 		}
 	}

@@ -52,6 +52,8 @@ func (c *command) recover(run *shell.Run) (unstarted bool, err error) {
 	case answer.Noted && codeErr == nil:
 		c.note(gapNote)
 		c.conclude(&Status{State: Exited, Code: code})
+	case closed(run.Started):
+		c.conclude(&Status{State: Lost, Err: errors.New("it started, but its shell ended and left no record, as when the host reboots, so how it ended cannot be known; check its effects")})
 	default:
 		c.conclude(&Status{State: Lost, Err: errors.New("its shell ended and left no record, so whether it ran, and how it ended, cannot be known; check its effects")})
 	}

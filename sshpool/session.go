@@ -120,7 +120,7 @@ func (s *Session) current() *shell.State {
 // advance takes the state in which a command ended.
 func (s *Session) advance(job *Job, reported *shell.State, exec Exec) {
 	if reported == nil {
-		job.note("its shell ended without a report, so the session keeps the state from before this command")
+		job.note("no report of its state came back, as after exec, a kill or a broken link, so the session keeps the state from before this command")
 		return
 	}
 	s.mu.Lock()

@@ -62,7 +62,7 @@ type sudoAttempt struct {
 }
 
 func (r *Remote) findSudo(ctx context.Context) (*sudoAccess, error) {
-	if result, err := r.Run(ctx, Script{Text: "id -u", Repeatable: true}); err != nil {
+	if result, err := r.Run(ctx, Script{Text: "id -u", Repeatable: true, urgent: true}); err != nil {
 		return nil, fmt.Errorf("cannot use sudo: %w", err)
 	} else if string(result.Stdout) == "0\n" {
 		return &sudoAccess{}, nil
@@ -117,12 +117,21 @@ func (r *Remote) trySudo(ctx context.Context, access *sudoAccess) (said, refused
 	if access.needsTerminal {
 		result, err = r.runOnTerminal(ctx, request)
 	} else {
-		result, err = r.runRequest(ctx, request, Script{})
+		result, err = r.runRequest(ctx, request, Script{urgent: true})
 	}
 	if refused, said, _ = strings.Cut(result.outcome.Refused, " "); refused == "" && result.Code != 0 {
 		refused, said = shell.RefusedSudo, string(result.Stderr)
 	}
 	return oneLine([]byte(said)), refused, err
+}
+
+// recheckSudo fails if a way to root has stopped working.
+func (r *Remote) recheckSudo(ctx context.Context, access *sudoAccess) error {
+	said, refused, err := r.trySudo(ctx, access)
+	if err != nil || refused == "" {
+		return err
+	}
+	return r.checkSudo(refused+" "+said, nil)
 }
 
 // checkSudo notices that a way to root has stopped working. Then nothing has run.

@@ -38,9 +38,10 @@ func (j *Job) Type(ctx context.Context, text string, keys []string) error {
 	if j.Kind != Terminal {
 		return fmt.Errorf("task %s has no terminal. Start a program that reads the keyboard with tty, or give its input as stdin", j.ID)
 	}
-	var t *terminal
-	j.await(ctx, func() bool { t = j.terminal; return j.status.State != Queued })
-	if status := j.Status(); status.State != Running || t == nil {
+	j.mu.Lock()
+	t, status := j.terminal, j.status
+	j.mu.Unlock()
+	if status.State != Running || t == nil {
 		return fmt.Errorf("task %s is not running (%s), so nothing was typed. ssh_poll_task shows its output", j.ID, status)
 	}
 	presses := []string{strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(text)}

@@ -100,6 +100,13 @@ func (j *Job) search(ctx context.Context, stream int, search *output.Search) (li
 	return line, matched
 }
 
+// AwaitStart reports whether the job leaves its queue within limit, or within a few round trips if that is longer.
+func (j *Job) AwaitStart(ctx context.Context, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, max(limit, settleLimit))
+	defer cancel()
+	return j.await(ctx, func() bool { return j.status.State != Queued })
+}
+
 // Detach makes a command a task on its host, now or when it starts. It waits
 // for that until ctx ends, unless the command is behind others in a queue.
 func (j *Job) Detach(ctx context.Context) {

@@ -23,7 +23,7 @@ var cancelCommand = declare(tool{
 	var jobs []*sshpool.Job
 	if c.target.Session != nil {
 		if jobs = c.target.Session.Jobs(); len(jobs) == 0 {
-			return say("session %q has no running or queued command, so there was nothing to stop.", a.Session)
+			return say("session %q has no running or queued command, so there was nothing to stop. A background task needs its task_id.", a.Session)
 		}
 	} else {
 		job, err := c.task(ctx, a.TaskID)
@@ -46,6 +46,8 @@ var cancelCommand = declare(tool{
 	status := job.Status()
 	if status.State != sshpool.Cancelled {
 		notes = append(notes, "it had ended already")
+	} else if !job.Sent() && (job.Kind == sshpool.Command || job.Kind == sshpool.Terminal) {
+		notes = append(notes, "it had not started")
 	}
 	if queued := len(jobs) - 1; queued > 0 {
 		notes = append(notes, fmt.Sprintf("%d queued %s will not run", queued, plural(queued, "command")))

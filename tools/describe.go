@@ -46,11 +46,14 @@ func statusLine(head string, notes []string) string {
 }
 
 func headline(job *sshpool.Job, status sshpool.Status, named bool) string {
-	if named || !status.Final() || status.State == sshpool.Lost {
+	if named || showsID(status) {
 		return label(status) + " task=" + job.ID
 	}
 	return label(status)
 }
+
+// showsID reports whether a reply must name the task, which must then be kept.
+func showsID(status sshpool.Status) bool { return !status.Final() || status.State == sshpool.Lost }
 
 // label is a status in a few words.
 func label(status sshpool.Status) string {
@@ -82,7 +85,7 @@ func advice(job *sshpool.Job, status sshpool.Status) (notes []string) {
 		notes = append(notes, "the person stopped it; ask them before you run it again")
 	case status.Final():
 	case status.State == sshpool.Queued && job.Session != "":
-		notes = append(notes, "it starts after the session's earlier commands; poll it with ssh_poll_task, do not run it again")
+		notes = append(notes, "it has not started, and will after any earlier commands of its session; poll it with ssh_poll_task, do not run it again")
 	case status.State == sshpool.Queued:
 		notes = append(notes, "it has not started, and will; poll it with ssh_poll_task, do not run it again")
 	case status.State == sshpool.Lost:

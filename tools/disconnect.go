@@ -15,7 +15,7 @@ var disconnect = declare(tool{
 		if !c.pool.Disconnect(ctx, host) {
 			return say("%s had no open connection.", host.Alias)
 		}
-		return say("disconnected from %s. Tasks go on, except those on a terminal.", host.Alias)
+		return say("disconnected from %s. Tasks go on, except terminals that used this connection, also on hosts behind it.", host.Alias)
 	}
 	text := fmt.Sprintf("session %q is closed.", a.Session)
 	running, dropped := c.target.Session.End()

@@ -94,7 +94,7 @@ func (c *call) execFleet(ctx context.Context, a *execArguments, exec sshpool.Exe
 	answer.text = showFleet(distinct, c.options.MaxOutput)
 	for _, r := range results {
 		if r.job != nil {
-			r.job.Release(!r.status.Final())
+			r.job.Release(showsID(r.status))
 		}
 	}
 	return answer, nil

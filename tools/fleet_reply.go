@@ -78,7 +78,11 @@ func countOutcomes(distinct []*result) string {
 	}
 	line := fmt.Sprintf("%d %s: %s", total, plural(total, "host"), strings.Join(outcomes, ", "))
 	if counts["running"]+counts["queued"]+counts["lost"] > 0 {
-		line += " (poll each task with ssh_poll_task, do not run them again)"
+		line += " (poll each task with ssh_poll_task, do not run them again"
+		if counts["running"] > 0 && counts["queued"] > 0 {
+			line += "; to stop them all, cancel the queued ones first, or they start"
+		}
+		line += ")"
 	}
 	return line
 }

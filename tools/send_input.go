@@ -3,8 +3,10 @@ package tools
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
+	"github.com/sshmcp/sshmcp/sshpool"
 	"github.com/sshmcp/sshmcp/tools/policy"
 )
 
@@ -30,6 +32,9 @@ var sendInput = declare(tool{
 	job, err := c.task(ctx, a.TaskID)
 	if err != nil {
 		return reply{}, err
+	}
+	if job.Kind == sshpool.Terminal && !job.AwaitStart(ctx, w.limit) {
+		return reply{}, fmt.Errorf("task %s has not started, so nothing was typed. ssh_poll_task waits for its prompt", job.ID)
 	}
 	if err := job.Type(ctx, a.Text, a.Keys); err != nil {
 		return reply{}, err

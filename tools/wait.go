@@ -86,6 +86,6 @@ func (c *call) attend(ctx context.Context, job *sshpool.Job, w wait) (reply, err
 	status := job.Status()
 	text := job.Show(c.options.MaxOutput)
 	named := text.Cut || w.until.Task && status.State != sshpool.Failed || job.Durable()
-	defer job.Release(named || !status.Final())
+	defer job.Release(named || showsID(status))
 	return describe(job, status, text, named, notes)
 }

@@ -138,8 +138,7 @@ func (r Request) body(nonce, code, keep string) string {
 		code += "_sm_nonce=" + nonce + "\n" + sessionScript()
 	}
 	if r.State != nil {
-		code += changeDir(r.State.Dir, nonce, RefusedSessionDir) +
-			"command trap " + Quote(printMark(nonce, "refused "+RefusedState)) + " EXIT\n" + r.State.restore() + "command trap - EXIT\n"
+		code += changeDir(r.State.Dir, nonce, RefusedSessionDir) + r.restore(nonce)
 		run, state = `eval "`+r.State.options+`$_sm_script"`, r.State.text
 	}
 	if r.State == nil && !r.Save && strings.Contains(r.Script, "BASH_SOURCE") {
@@ -160,6 +159,16 @@ func (r Request) body(nonce, code, keep string) string {
 		run = fmt.Sprintf(lastpipe+`command printf %s "$_sm_input" 2>/dev/null 9>&- | { `+lastpipe+`%s; exit; }`, "s", format, "u", run)
 	}
 	return encodeParts(code+enter+"_sm_go="+Quote(run)+"\n"+last, state, r.Script, input)
+}
+
+// restore takes up the session's state, and says so if that ends the shell.
+func (r Request) restore(nonce string) string {
+	code := "command trap " + Quote(printMark(nonce, "refused "+RefusedState)) + " EXIT\n" + r.State.restore() + "command trap - EXIT\n"
+	if r.Sudo == nil {
+		return code
+	}
+	// Root stays who it is, and finds its own programs after the session's.
+	return `set -- "$HOME" "$USER" "$LOGNAME" "$PATH"` + "\n" + code + `command export HOME="$1" USER="$2" LOGNAME="$3" PATH="$PATH:$4"; set --` + "\n"
 }
 
 // shortcut has a script that cannot change the session's state run without a report.
