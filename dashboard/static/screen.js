@@ -8,7 +8,7 @@ const dark = matchMedia("(prefers-color-scheme: dark)");
 /** The size of the terminal that a job with a tty is given. */
 const TTY = { cols: 120, rows: 40 };
 /** xterm.js lets the page breathe only between writes, so none is longer than this. */
-const SLICE = 16_000;
+const SLICE = 2000;
 
 /** The read-only terminal, with its autoscroll switch, search box and copy button. */
 export class Screen {

@@ -27,9 +27,15 @@ func floodInBrowser(r *row) {
 	testbed.Eventually(r, "the page shows the session", func() bool { return shows("ready") })
 	tab.evaluate(`var stall = 0, last = performance.now();
 		setInterval(() => { const now = performance.now(); stall = Math.max(stall, now - last); last = now }, 5)`)
-	w.flood(r.size(100 * mb))
-	testbed.Eventually(r, "the page shows the last line", func() bool { return shows(lastLine) })
-	r.record(tab.evaluate("stall").(float64), "ms")
+	r.ours(stdio, func() float64 {
+		w.client.Exec("seq 200; echo clear", args{"session": session}).Want("exit 0")
+		testbed.Eventually(r, "the last flood is off the screen", func() bool { return shows("clear") && !shows(lastLine) })
+		tab.evaluate("stall = 0")
+		w.flood(r.size(100 * mb))
+		testbed.Eventually(r, "the page shows the last line", func() bool { return shows(lastLine) })
+		return tab.evaluate("stall").(float64)
+	})
+	r.race(3)
 	r.wantUnder(250)
 }
 

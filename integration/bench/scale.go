@@ -55,7 +55,7 @@ func tenfold(r *row, large int, work job) {
 			return elapsed
 		})
 	}
-	r.race(3)
+	r.race(5)
 	// Work that grows exactly as its input would miss a bare 10 every other run.
 	r.wantAtMost(12, usual)
 	r.want(peak[stdio] <= 10*peak[usual], "memory at most 10× (%.0f MB, %.0f MB)", peak[stdio], peak[usual])
@@ -112,6 +112,8 @@ func startTasks(c *testbed.Client, n int) (ids []string) {
 
 func tasksJob(s *site, n int) (*testbed.Client, float64) {
 	c := s.connect(testbed.Config{})
+	// The first task finds a shell waiting, which would flatter the smaller job.
+	finish(c, c.Exec("true", args{"background": true})).Want("exit 0")
 	return c, timed(func() {
 		ids := startTasks(c, n)
 		c.Call("ssh_list_sessions", args{"host": alias}).Want("", "sleep 987")
