@@ -36,7 +36,7 @@ type Options struct {
 	ConfigFile string // as ssh -F
 	Person     *ask.Person
 	PlainHosts []string // globs of hosts on which each command is sent as it is
-	StateDir   string   // where a note for the next process can be left, if anywhere
+	StateDir   string   // where a note for the next process can be left
 }
 
 // Pool owns the connections, the sessions and the jobs.
@@ -48,7 +48,7 @@ type Pool struct {
 	stop      context.CancelCauseFunc
 	dialer    *dial.Dialer
 	plain     []string
-	unsettled string // a directory, or ""
+	unsettled string // a directory
 	budget    output.Budget
 	observe   func(Event)
 	running   sync.WaitGroup // the jobs' goroutines
@@ -69,10 +69,8 @@ func New(options Options) *Pool {
 	p := &Pool{
 		Config: hosts.NewConfig(options.ConfigFile), Person: options.Person,
 		dialer: dial.New(options.Person, options.ConfigFile), plain: options.PlainHosts, observe: func(Event) {},
-		remotes: map[string]*Remote{}, sessions: map[string]*Session{}, jobs: map[string]*Job{},
-	}
-	if options.StateDir != "" {
-		p.unsettled = filepath.Join(options.StateDir, "unsettled")
+		unsettled: filepath.Join(options.StateDir, "unsettled"),
+		remotes:   map[string]*Remote{}, sessions: map[string]*Session{}, jobs: map[string]*Job{},
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.budget.Reclaim = p.reclaim

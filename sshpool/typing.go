@@ -92,6 +92,7 @@ func (j *Job) quietIn(until Until, began time.Time) (time.Duration, bool) {
 	}
 	recent := j.Logs[shell.Stdout].ReadLast(0, 1024).Data
 	last := recent[bytes.LastIndexByte(recent, '\n')+1:]
+	// A progress bar also rests in the middle of a line, but starts that line anew.
 	line, redrawn := output.CleanLine(last), bytes.Count(last, []byte("\r")) > 1
 	switch {
 	case t.screen.Editing() || promptEnd.MatchString(line) || !redrawn && strings.TrimSpace(line) != "":

@@ -26,9 +26,6 @@ func (r *Remote) unsettledPrefix() string {
 
 // leaveUnsettled records a command that can no longer be heard, until settled is called.
 func (r *Remote) leaveUnsettled(run *shell.Run) (settled func()) {
-	if r.pool.unsettled == "" {
-		return func() {}
-	}
 	path := filepath.Join(r.pool.unsettled, r.unsettledPrefix()+strings.TrimSuffix(run.Process.Tag, "."))
 	if err := errors.Join(os.MkdirAll(r.pool.unsettled, 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
 		slog.Warn("a later sshmcp may not find a command whose connection broke", "error", err)

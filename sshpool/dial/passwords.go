@@ -61,12 +61,10 @@ func (a *attempt) forgetPasswords() bool {
 func (a *attempt) judgePasswords(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err == nil {
+	if err == nil || len(a.passwords) == 0 {
 		for _, q := range a.passwords {
 			a.worked.Store(q.Topic(), true)
 		}
-	}
-	if len(a.passwords) == 0 || err == nil {
 		return
 	}
 	last := a.passwords[len(a.passwords)-1]
