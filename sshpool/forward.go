@@ -142,7 +142,7 @@ func (r *Remote) dialThrough(ctx context.Context, address string) (_ net.Conn, r
 		if err == nil {
 			return far, conn.Tie(), nil
 		}
-		if tries > 0 || !conn.Died() {
+		if tries > 0 || errors.As(err, new(*ssh.OpenChannelError)) || !conn.Died() {
 			return nil, nil, fmt.Errorf("%s cannot reach %s: %w", r.Host.Alias, address, err)
 		}
 	}
