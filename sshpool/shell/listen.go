@@ -33,7 +33,14 @@ func (s *Resident) listen(stdout, stderr io.Reader, err error) {
 		select {
 		case <-read:
 		case <-s.Channel.Exited():
-			s.Channel.Drain(read)
+			// On a busy host, the last words of a hand-over can come long after the exit.
+			if !s.Channel.Drain(read) && s.handingOver() {
+				select {
+				case <-read:
+				case <-s.current().Broken:
+				case <-time.After(stallLimit):
+				}
+			}
 		}
 	}
 	s.mu.Lock()
@@ -43,6 +50,12 @@ func (s *Resident) listen(stdout, stderr io.Reader, err error) {
 		s.run.Unstarted = true
 	}
 	s.end()
+}
+
+func (s *Resident) handingOver() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.over && s.run != nil && s.run.detached && !s.run.tied
 }
 
 func (s *Resident) current() *Run {
