@@ -43,14 +43,8 @@ func TestLikeHostsOfTheSamplesAgreeWithSSH(t *testing.T) {
 	samples, _ := filepath.Glob("testdata/configs/*/config")
 	spared := 0
 	for _, sample := range samples {
-		dir := filepath.Join(t.TempDir(), ".ssh")
-		if err := os.CopyFS(dir, os.DirFS(filepath.Dir(sample))); err != nil {
-			t.Fatal(err)
-		}
-		t.Setenv("HOME", filepath.Dir(dir))
-		t.Setenv("CASE_DIR", dir)
-		names, _ := os.ReadFile(filepath.Join(dir, "hosts"))
-		spared += agreeWithSSH(t, filepath.Join(dir, "config"), strings.Fields("other "+string(names))...)
+		file, names := installSample(t, sample)
+		spared += agreeWithSSH(t, file, append([]string{"other"}, names...)...)
 	}
 	if spared < 5 {
 		t.Errorf("only %d names shared a run", spared)

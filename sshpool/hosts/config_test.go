@@ -73,6 +73,19 @@ func essence(h *Host, config string) *Host {
 	return &e
 }
 
+// installSample copies a sample into a home of its own, and returns its config and the names to look up.
+func installSample(t *testing.T, sample string) (file string, names []string) {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), ".ssh")
+	if err := os.CopyFS(dir, os.DirFS(filepath.Dir(sample))); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("HOME", filepath.Dir(dir))
+	t.Setenv("CASE_DIR", dir)
+	listed, _ := os.ReadFile(filepath.Join(dir, "hosts"))
+	return filepath.Join(dir, "config"), strings.Fields(string(listed))
+}
+
 func TestSampleConfigsAgreeWithSSH(t *testing.T) {
 	needSSH(t)
 	samples, _ := filepath.Glob("testdata/configs/*/config")
@@ -82,15 +95,8 @@ func TestSampleConfigsAgreeWithSSH(t *testing.T) {
 	read := 0
 	for _, sample := range samples {
 		t.Run(filepath.Base(filepath.Dir(sample)), func(t *testing.T) {
-			dir := filepath.Join(t.TempDir(), ".ssh")
-			if err := os.CopyFS(dir, os.DirFS(filepath.Dir(sample))); err != nil {
-				t.Fatal(err)
-			}
-			t.Setenv("HOME", filepath.Dir(dir))
-			t.Setenv("CASE_DIR", dir)
-			names, _ := os.ReadFile(filepath.Join(dir, "hosts"))
-			file := filepath.Join(dir, "config")
-			for name := range strings.FieldsSeq(string(names)) {
+			file, names := installSample(t, sample)
+			for _, name := range names {
 				t.Run(name, func(t *testing.T) {
 					if compareWithSSH(t, file, name) {
 						read++
