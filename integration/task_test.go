@@ -311,6 +311,17 @@ func TestTaskOnADiskThatFills(t *testing.T) {
 	last.Want("exit 4", "disk was full")
 }
 
+// storeTask installs a task of format 1, as the release that defined it left it.
+func storeTask(server *testbed.Server) (id string) {
+	id = "web1:aaaaaaaaaaaa"
+	files, _ := filepath.Glob("testdata/task-format-1/*")
+	for _, file := range files {
+		content, _ := os.ReadFile(file)
+		server.WriteFile(taskDir(id)+"/"+filepath.Base(file), string(content))
+	}
+	return id
+}
+
 func TestTaskDirectory(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})
@@ -324,13 +335,7 @@ func TestTaskDirectory(t *testing.T) {
 	}
 	server.Sh(fmt.Sprintf("touch -d '8 days ago' %s %s; touch -d '6 days ago' %s", taskDir(old), taskDir(running), taskDir(recent)))
 
-	// A task of format 1, as the release that defined it left it.
-	const stored = "web1:aaaaaaaaaaaa"
-	files, _ := filepath.Glob("testdata/task-format-1/*")
-	for _, file := range files {
-		content, _ := os.ReadFile(file)
-		server.WriteFile(taskDir(stored)+"/"+filepath.Base(file), string(content))
-	}
+	stored := storeTask(server)
 	c = c.Another()
 	c.Exec("true").Want("exit 0", "earlier sshmcp", running).WantNot(recent)
 	c.Exec("true").WantNot(running)

@@ -118,6 +118,14 @@ func (c *command) concludeTask(task shell.Task) {
 	c.conclude(&status)
 }
 
+// ending is how a task ended, as its host tells it, or "" if it has not.
+func ending(task shell.Task) string {
+	if task.State == "" || task.State == shell.TaskRunning {
+		return ""
+	}
+	return taskStatus(task).String()
+}
+
 // taskStatus is a task's state as its host tells it.
 func taskStatus(task shell.Task) Status {
 	status := Status{Started: task.Started}

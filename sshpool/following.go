@@ -30,6 +30,7 @@ type following struct {
 	channel         *link.Channel
 	expect          func(on bool) // on while somebody watches
 	paused, hurried bool
+	askedForAll     bool // it was hurried after the host's files were complete
 }
 
 // drive returns when the task or the channel has ended.
@@ -58,7 +59,7 @@ func (f *following) drive(backlog int64) {
 			fed, heard, late = f.capture.Fed(), time.Now(), time.After(lastWords)
 		}
 		f.pace(over != nil)
-		f.advance(over != nil)
+		f.advance(over)
 
 		select {
 		case <-f.source.Changed:
@@ -70,8 +71,8 @@ func (f *following) drive(backlog int64) {
 				f.conclude(nil)
 				return
 			}
-			if !f.hurried {
-				f.hurried = true
+			if recorded := f.source.Recorded(); !f.hurried || recorded && !f.askedForAll {
+				f.hurried, f.askedForAll, late = true, recorded, time.After(lastWords)
 				f.requestBoth(allOutput)
 			} else if f.expectsMore(*over) && time.Since(heard) < slowWords {
 				late = time.After(lastWords)
@@ -88,7 +89,7 @@ func (f *following) expectsMore(over shell.Task) bool {
 	out, _ := f.source.Position(shell.Stdout)
 	errOut, _ := f.source.Position(shell.Stderr)
 	_, noCode := strconv.Atoi(over.State)
-	return !out || !errOut || noCode == nil && !over.DiskFull && !f.foundEnded()
+	return !out || !errOut || noCode == nil && !over.DiskFull && !f.askedForAll
 }
 
 func (f *following) requestBoth(backlog int64) {
@@ -119,8 +120,8 @@ func (j *Job) attention() (watched, flooded bool) {
 }
 
 // advance moves on to each stream's next piece, and records whether the host has more.
-func (f *following) advance(over bool) {
-	behind, heard := over, false
+func (f *following) advance(over *shell.Task) {
+	behind, heard := over != nil, false
 	for stream := range f.Logs {
 		caughtUp, pieceFull := f.source.Position(stream)
 		if _, ended := f.capture.Progress(stream); pieceFull && !ended {
@@ -130,8 +131,11 @@ func (f *following) advance(over bool) {
 	}
 	f.mu.Lock()
 	news, lost := f.behind != behind, f.status.State == Lost
+	if over != nil {
+		f.status.Ending = ending(*over)
+	}
 	f.mu.Unlock()
-	if lost && heard && !over {
+	if lost && heard && over == nil {
 		f.setState(Running, nil)
 	}
 	if news {

@@ -31,6 +31,7 @@ type Status struct {
 	Code           int    // when Exited
 	Signal         string // when Killed, as "SIGKILL"
 	Summary        string // when Done
+	Ending         string // how its host says that it ended, while output is still to come
 	Err            error  // why it Failed, is Lost, or was Killed unseen
 	Done, Total    int64  // a transfer's bytes
 	ByPerson       bool   // the person Cancelled it

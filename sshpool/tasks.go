@@ -59,7 +59,8 @@ func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
 	}
 	c := newCommand(r.pool.newJob(Target{Remote: r}, Command, task.Command, task.Name))
 	c.capture = shell.NewCapture(task.Nonce, c.write)
-	c.task, c.isTask, c.sent, c.behind, c.status.Started = &task, true, true, true, task.Started
+	c.task, c.isTask, c.sent, c.behind = &task, true, true, true
+	c.status.Started, c.status.Ending = task.Started, ending(task)
 	c.identify(task.Process, task.Sudo)
 	c.settled()
 	if task.Gap {

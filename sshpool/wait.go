@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/output"
-	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
 // settleLimit bounds a wait for something that takes a few round trips.
@@ -124,7 +123,7 @@ func (j *Job) Detach(ctx context.Context) {
 // foundEnded reports whether the task was over when its record was read.
 func (j *Job) foundEnded() bool {
 	task := j.record()
-	return task != nil && task.State != "" && task.State != shell.TaskRunning
+	return task != nil && ending(*task) != ""
 }
 
 // CatchUp waits briefly until what the host has of a task's output is here.

@@ -84,6 +84,8 @@ func advice(job *sshpool.Job, status sshpool.Status) (notes []string) {
 	case status.ByPerson:
 		notes = append(notes, "the person stopped it; ask them before you run it again")
 	case status.Final():
+	case status.Ending != "":
+		notes = append(notes, "it has ended ("+status.Ending+"), and the last of its output is still to come; poll it again")
 	case status.State == sshpool.Queued && job.Session != "":
 		notes = append(notes, "it has not started, and will after any earlier commands of its session; poll it with ssh_poll_task, do not run it again")
 	case status.State == sshpool.Queued:

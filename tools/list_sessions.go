@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func showTasks(tasks []sshpool.TaskInfo, limit int) string {
 	})
 	var text strings.Builder
 	for _, task := range tasks[:min(len(tasks), limit)] {
-		fmt.Fprintf(&text, "%s task=%s", label(task.Status), task.ID)
+		fmt.Fprintf(&text, "%s task=%s", cmp.Or(task.Status.Ending, label(task.Status)), task.ID)
 		if task.Status.Err != nil {
 			fmt.Fprintf(&text, " (%.100v)", task.Status.Err)
 		}

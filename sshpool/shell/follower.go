@@ -25,6 +25,7 @@ type Follower struct {
 	streams [2]followed
 	over    *Task
 	missing bool
+	whole   bool
 	stopped bool
 }
 
@@ -95,6 +96,8 @@ func (f *Follower) mark(stream int, message string) {
 		state.live, state.limit = true, state.at
 	case "missing":
 		f.missing = true
+	case "recorded":
+		f.whole = true
 	case "task":
 		if task, err := parseTask(value); err == nil {
 			f.over = &task
@@ -133,6 +136,13 @@ func (f *Follower) Over() (task *Task, missing bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.over, f.missing
+}
+
+// Recorded reports that the task is over, and that its files will get no more output.
+func (f *Follower) Recorded() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.whole
 }
 
 // Close ends the following. Nothing is fed afterwards.

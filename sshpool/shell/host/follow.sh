@@ -5,10 +5,11 @@
 enter() { each_store in_store "$1" && cd "$store/$1" || return; }
 
 # measure sets at and size for piece $1 of a stream whose b pieces start at $2.
+# It fails for an a piece that the file "before" did not count yet.
 measure() {
 	[ -e "$1" ] && size=$(wc -c <"$1") || return
 	size=$((size)) at=$((${1#*.?} - origin))
-	case $1 in *.b*) at=$((at + $2)) ;; esac
+	case $1 in *.b*) at=$((at + $2)) ;; *) [ "$at" -lt "$2" ] ;; esac
 } 2>/dev/null
 
 # fetch writes the bytes from offset $3 to $4 of stream $1, whose b pieces start at $2.
@@ -51,8 +52,13 @@ send() {
 			wait
 		fi
 	done
-	sleep 0.3 &
-	wait
+	# There is no piece to follow until the relay has turned, and none ever if it was killed.
+	[ -e "$newest" ] || mark "live 0 0 1"
+	while kill -0 $$; do
+		sleep 0.3 &
+		wait
+		[ ! -e "$1.b$origin" ] || break
+	done
 	mark stopped
 	idle
 } 2>/dev/null
@@ -96,16 +102,20 @@ end_with_child() {
 
 idle() { while kill -0 $$; do sleep 1 & wait; done; }
 
+# await_writers opens pipe $1 for writing too, which keeps the open from blocking.
+# shellcheck disable=SC2094
+await_writers() { [ ! -p "$1" ] || { read -r _ 3<>"$1" <"$1" 3>&- & wait; }; }
+
 await_end() {
 	end_with_child
-	# Opening it for writing too keeps the open from blocking.
-	# shellcheck disable=SC2094
-	[ ! -p alive ] || { read -r _ 3<>alive <alive 3>&- & wait; }
+	await_writers alive
 	while judge . && [ "$state" = running ] && [ -e running ]; do
 		sleep 1 &
 		wait
 	done
 	report .
+	await_writers recording
+	mark recorded
 	idle
 }
 

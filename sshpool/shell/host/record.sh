@@ -21,6 +21,7 @@ relay() {
 	done
 	umask 077
 	cd -P "$store/$shell.task" || exec cat >/dev/null
+	[ ! -p recording ] || command exec 8<>recording
 	true >"$1.turn"
 	# Nudges must not reach the file, so all up to the last goes to the channel.
 	while dd bs=1048576 count=1 >"$1.turn" && [ -s "$1.turn" ]; do
@@ -64,7 +65,7 @@ record() {
 		fi
 		if [ "$size" -ge "$piece_size" ]; then
 			# Children that go on printing must not push the command's own output out.
-			[ -e running ] || [ $((late += 1)) -lt 2 ] || exec cat
+			[ -e running ] || [ $((late += 1)) -lt 2 ] || exec cat 8<&-
 			piece=$((piece + piece_size)) size=0
 			prune
 		fi
@@ -82,13 +83,14 @@ drop_second() { [ $# -gt $(($1 + 1)) ] && rm "$3"; }
 
 make_store() { (umask 077 && mkdir -p "$store") && own_store; }
 
+# make_directory writes task.json last, as nothing is reported without it.
 make_directory() {
 	make_store && mkdir "$store/$job" || return
-	printf '%s\n' "$facts" >"$store/$job/task.json" &&
-		echo "$(uname -n) $boot $self $self_born $pid $born $shell.$count." >"$store/$job/process" &&
+	echo "$(uname -n) $boot $self $self_born $pid $born $shell.$count." >"$store/$job/process" &&
 		true >"$store/$job/intact" && true >"$store/$job/running" &&
 		# Room for the relays' turn shows that the disk is not about to refuse.
-		dd if=/dev/zero bs=65536 count=4 >"$store/$job/room" && rm "$store/$job/room" && return
+		dd if=/dev/zero bs=65536 count=4 >"$store/$job/room" && rm "$store/$job/room" &&
+		printf '%s\n' "$facts" >"$store/$job/task.json" && return
 	rm -rf "${store:?}/$job"
 	return 1
 }
@@ -114,8 +116,8 @@ make_task() {
 	}
 	task=$store/$job
 	note_start
-	# Followers wait for the last writer of this pipe to go.
-	mkfifo "$task/alive" && command exec 9<>"$task/alive"
+	# Followers wait for the last writer of each of these pipes to go.
+	mkfifo "$task/alive" "$task/recording" && command exec 9<>"$task/alive"
 	ln -s "$job" "$store/$shell.task"
 	turn out &
 	turn err >&5
