@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -91,6 +92,13 @@ func (c *call) applyLimits(ctx context.Context, specs []string, effect policy.Ef
 // applyLimitsOfAliases holds a name that --allow-host lets in to the limits of each alias for its server.
 func (c *call) applyLimitsOfAliases(ctx context.Context, spec string, aliases map[string]bool, effect policy.Effect) (confirm bool, err error) {
 	limits := policy.Limits{ReadOnly: c.options.Limits.ReadOnly, Confirm: c.options.Limits.Confirm}
+	ofSpec := sync.OnceValues(func() (func(*hosts.Host) (bool, error), error) {
+		host, err := c.pool.Config.Resolve(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		return host.SameServer(ctx), nil
+	})
 	var found atomic.Bool
 	var checks errgroup.Group
 	checks.SetLimit(maxLookUps)
@@ -100,10 +108,13 @@ func (c *call) applyLimitsOfAliases(ctx context.Context, spec string, aliases ma
 			continue
 		}
 		checks.Go(func() error {
-			host, err := c.pool.Config.Resolve(ctx, spec)
+			isSame, err := ofSpec()
 			limited, limitedErr := c.pool.Config.Resolve(ctx, alias)
-			if err := cmp.Or(err, limitedErr); err != nil || !hosts.SameServer(ctx, host, limited) {
-				return cmp.Or(err, context.Cause(ctx)) // A look-up that was cut short proves nothing.
+			if err := cmp.Or(err, limitedErr); err != nil {
+				return err
+			}
+			if same, err := isSame(limited); !same {
+				return err
 			}
 			found.Store(true)
 			return refusal

@@ -2,37 +2,51 @@ package hosts
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
 // lookUpTimeout is short, as a name behind a jump host may mean nothing here.
 const lookUpTimeout = 2 * time.Second
 
-// SameServer reports whether two hosts have one port, and a name or an address in common.
-func SameServer(ctx context.Context, a, b *Host) bool {
-	if a.Port != b.Port {
-		return false
+// SameServer returns a test of whether another host has h's port, and a name or an address in common with it.
+func (h *Host) SameServer(ctx context.Context) func(*Host) (bool, error) {
+	own := sync.OnceValues(func() ([]netip.Addr, error) { return h.addresses(ctx) })
+	return func(other *Host) (bool, error) {
+		if h.Port != other.Port {
+			return false, nil
+		}
+		if strings.EqualFold(strings.TrimSuffix(h.HostName, "."), strings.TrimSuffix(other.HostName, ".")) {
+			return true, nil
+		}
+		ours, err := own()
+		if len(ours) == 0 {
+			return false, err
+		}
+		theirs, err := other.addresses(ctx)
+		return slices.ContainsFunc(theirs, func(address netip.Addr) bool { return slices.Contains(ours, address) }), err
 	}
-	if strings.EqualFold(strings.TrimSuffix(a.HostName, "."), strings.TrimSuffix(b.HostName, ".")) {
-		return true
-	}
-	ofA := a.addresses(ctx)
-	return slices.ContainsFunc(b.addresses(ctx), func(address netip.Addr) bool { return slices.Contains(ofA, address) })
 }
 
-func (h *Host) addresses(ctx context.Context) []netip.Addr {
-	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+// addresses returns none for a name that is unknown.
+func (h *Host) addresses(ctx context.Context) ([]netip.Addr, error) {
+	limited, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
-	found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", h.HostName) // A name that is unknown has none.
+	found, err := net.DefaultResolver.LookupNetIP(limited, "ip", h.HostName)
+	// A login would wait longer, and might get an answer.
+	if direct := h.Jump == nil && h.ProxyCommand == ""; err != nil && (ctx.Err() != nil || direct && limited.Err() != nil) {
+		return nil, fmt.Errorf("looking up %s took too long, so the limits on its server are not known; try again, or use an alias", h.HostName)
+	}
 	for i, address := range found {
 		// All of these lead to this machine.
 		if found[i] = address.Unmap(); found[i].IsLoopback() || found[i].IsUnspecified() {
 			found[i] = netip.IPv6Loopback()
 		}
 	}
-	return found
+	return found, nil
 }
