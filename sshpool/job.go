@@ -25,6 +25,9 @@ const (
 
 func (k Kind) String() string { return [...]string{"command", "terminal", "transfer", "file"}[k] }
 
+// Runs reports whether the work is a program that runs on the host.
+func (k Kind) Runs() bool { return k == Command || k == Terminal }
+
 // Job is anything that was started on a host.
 type Job struct {
 	ID      string

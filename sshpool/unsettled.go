@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sshmcp/sshmcp/sshpool/shell"
 )
 
@@ -18,7 +20,11 @@ import (
 // connection says so. In case this process ends before that, the command's tag is left
 // here for the next, as the name of an empty file.
 
-const unsettledLife = 7 * 24 * time.Hour
+const (
+	unsettledLife = 7 * 24 * time.Hour
+	// maxFences run at once, as each may wait 2 s for a note.
+	maxFences = 8
+)
 
 func (r *Remote) unsettledPrefix() string {
 	return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(r.Host.User+"@"+r.Host.Address()+" "+r.Host.Name)))
@@ -36,15 +42,21 @@ func (r *Remote) leaveUnsettled(run *shell.Run) (settled func()) {
 // settleLeftovers makes tasks of the commands that other processes left unsettled on this host.
 func (r *Remote) settleLeftovers(ctx context.Context) error {
 	entries, _ := os.ReadDir(r.pool.unsettled) // It is missing until the first is left.
+	var fences errgroup.Group
+	fences.SetLimit(maxFences)
 	for _, entry := range entries {
+		forget := func() { _ = os.Remove(filepath.Join(r.pool.unsettled, entry.Name())) } // A second fence does no harm.
 		if tag, ours := strings.CutPrefix(entry.Name(), r.unsettledPrefix()); ours && shell.ValidTag(tag+".") {
-			if _, err := r.query(ctx, shell.FenceByTag(tag+"."), false); err != nil {
+			fences.Go(func() error {
+				_, err := r.query(ctx, shell.FenceByTag(tag+"."), false)
+				if err == nil {
+					forget()
+				}
 				return err
-			}
-		} else if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < unsettledLife {
-			continue
+			})
+		} else if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > unsettledLife {
+			forget()
 		}
-		_ = os.Remove(filepath.Join(r.pool.unsettled, entry.Name())) // A second fence does no harm.
 	}
-	return nil
+	return fences.Wait()
 }

@@ -46,7 +46,7 @@ var cancelCommand = declare(tool{
 	status := job.Status()
 	if status.State != sshpool.Cancelled {
 		notes = append(notes, "it had ended already")
-	} else if !job.Sent() && (job.Kind == sshpool.Command || job.Kind == sshpool.Terminal) {
+	} else if !job.Sent() && job.Kind.Runs() {
 		notes = append(notes, "it had not started")
 	}
 	if queued := len(jobs) - 1; queued > 0 {

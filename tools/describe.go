@@ -17,9 +17,8 @@ var sudoAsks = regexp.MustCompile(`sudo: a (terminal|password) is required|\[sud
 // describe is the reply for a job: its status line, then its output. The status
 // is read before the text, so a reply that says "exit" has all the output.
 func describe(job *sshpool.Job, status sshpool.Status, text sshpool.Text, named bool, notes []string) (reply, error) {
-	runsOnHost := job.Kind == sshpool.Command || job.Kind == sshpool.Terminal
 	if status.State == sshpool.Failed {
-		if shown := body(text); shown != "" && !runsOnHost {
+		if shown := body(text); shown != "" && !job.Kind.Runs() {
 			return reply{}, fmt.Errorf("%w\n%s", status.Err, shown)
 		}
 		return reply{}, status.Err
@@ -34,7 +33,7 @@ func describe(job *sshpool.Job, status sshpool.Status, text sshpool.Text, named 
 	notes = slices.Concat(notes, job.Notes(), advice(job, status))
 	return reply{
 		text: statusLine(head, notes) + "\n" + body(text), outcome: head, isError: len(status.Survivors) > 0,
-		pending: status.State == sshpool.Queued || status.State == sshpool.Lost || !status.Final() && !runsOnHost,
+		pending: status.State == sshpool.Queued || status.State == sshpool.Lost || !status.Final() && !job.Kind.Runs(),
 	}, nil
 }
 

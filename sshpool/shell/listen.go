@@ -55,7 +55,7 @@ func (s *Resident) listen(stdout, stderr io.Reader, err error) {
 func (s *Resident) handingOver() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.over && s.run != nil && s.run.detached && !s.run.tied
+	return !s.over && s.run != nil && s.run.becomingTask()
 }
 
 func (s *Resident) current() *Run {
@@ -134,7 +134,7 @@ func (s *Resident) endIfStalled(run *Run) {
 	s.after(stallLimit, func() {
 		switch {
 		case run.done():
-		case run.detached && !run.tied: // The other stream may have turned to the task's files. The host bounds that.
+		case run.becomingTask(): // The other stream may have turned to the task's files. The host bounds that.
 			s.endIfStalled(run)
 		case run.Fed() == fed && s.Channel.Conn.Heard().Sub(since) > stallLimit/4: // The link is not the cause.
 			s.end()

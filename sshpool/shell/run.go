@@ -42,6 +42,9 @@ func (r *Run) mark(stream int, kind, value string) {
 	}
 }
 
+// becomingTask needs the Resident's mutex.
+func (r *Run) becomingTask() bool { return r.detached && !r.tied }
+
 // Detach ends the shell's input, which makes the command a task.
 func (r *Run) Detach() {
 	s := r.Shell
