@@ -100,7 +100,7 @@ func TestTaskWhoseRecordIsIncomplete(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})
 	for name, test := range map[string]struct{ damage, status, output string }{
-		"no pieces":           {"rm out.* err.* before sizes; mv exit.3 exit.killed", "killed SIGKILL", ""},
+		"no pieces":           {"rm out.* err.* before; mv exit.3 exit.killed", "killed SIGKILL", ""},
 		"no later pieces":     {"rm out.b* err.b*", "exit 3", "before\n"},
 		"one stream's pieces": {"rm err.*", "exit 3", "before\nafter\n"},
 		"no count of before":  {"rm before", "exit 3", "after\n[stderr]\nwarning\n"},
@@ -108,7 +108,7 @@ func TestTaskWhoseRecordIsIncomplete(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server.Sh("rm -rf " + taskStore)
 			id := storeTask(server)
-			server.Sh("cd " + taskDir(id) + "; touch sizes; " + test.damage)
+			server.Sh("cd " + taskDir(id) + "; mkfifo recording; " + test.damage)
 			reply := poll(testbed.Launch(t, testbed.Config{Hosts: []testbed.Host{server.Host}, Flags: []string{"--max-wait", "10s"}}), id)
 			if _, output, _ := strings.Cut(reply.Want(test.status, "gap").Text, "\n"); output != test.output {
 				t.Errorf("it shows %q, not %q", output, test.output)

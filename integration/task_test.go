@@ -167,6 +167,7 @@ func TestTaskIsLostWhileTheHostIsAway(t *testing.T) {
 	link.Cut()
 	id := call.Wait().Want("lost", "do not run it again").TaskID()
 	poll(c, id, testbed.Args{"timeout_seconds": 0.2}).Want("lost")
+	poll(c.Another(), id).WantError("do not run it again").WantNot("othing ran")
 	link.Refuse(false)
 	poll(c, id).Want("exit 3", "after")
 	c.Exec("cat count").WantOutput("x\n")

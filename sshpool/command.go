@@ -88,6 +88,8 @@ func (c *command) run() {
 		err = c.runPlain()
 	case errors.Is(err, ErrNoShell):
 		err = fmt.Errorf("%w. Nothing ran, as cwd, sudo and sessions need one", err)
+	case errors.Is(err, ErrLost) && !c.Sent():
+		err = fmt.Errorf("%w; nothing ran", err)
 	}
 	if err != nil && !c.finished {
 		c.fail(err)

@@ -26,11 +26,10 @@ const (
 // following is a task's output coming over one channel.
 type following struct {
 	*command
-	source          *shell.Follower
-	channel         *link.Channel
-	expect          func(on bool) // on while somebody watches
-	paused, hurried bool
-	askedForAll     bool // it was hurried after the host's files were complete
+	source  *shell.Follower
+	channel *link.Channel
+	expect  func(on bool) // on while somebody watches
+	paused  bool
 }
 
 // drive returns when the task or the channel has ended.
@@ -39,23 +38,24 @@ func (f *following) drive(backlog int64) {
 	defer f.expect(false)
 	f.requestBoth(backlog)
 	// The end has two witnesses: the marks in the output, and the host's report.
-	// If one of them was killed, the other is enough after a while.
+	// If one of them was killed, the other is enough once nothing more can come.
 	var late <-chan time.Time
 	var heard time.Time
+	var known, asked shell.Stand // the host's last word, and its word when all output was last asked for
 	for fed := int64(-1); ; {
 		changed := f.next()
-		over, missing := f.source.Over()
+		over, stand := f.source.Over()
 		marked := closed(f.capture.Done())
 		switch {
-		case missing:
+		case stand == shell.Missing:
 			f.conclude(&Status{State: Lost, Err: errors.New("its directory on the host is gone, and its outcome with it")})
 			return
-		case over != nil && marked:
+		case over != nil && marked, asked == shell.Recorded && f.caughtUp():
 			f.concludeTask(*over)
 			return
-		case over != nil && !f.hurried && late == nil:
-			late = time.After(lateWords)
-		case (marked || f.hurried) && fed != f.capture.Fed():
+		case stand != known:
+			known, late = stand, time.After(lateWords)
+		case (marked || over != nil && asked == known) && fed != f.capture.Fed():
 			fed, heard, late = f.capture.Fed(), time.Now(), time.After(lastWords)
 		}
 		f.pace(over != nil)
@@ -71,8 +71,8 @@ func (f *following) drive(backlog int64) {
 				f.conclude(nil)
 				return
 			}
-			if recorded := f.source.Recorded(); !f.hurried || recorded && !f.askedForAll {
-				f.hurried, f.askedForAll, late = true, recorded, time.After(lastWords)
+			if asked != known {
+				asked, fed = known, -1
 				f.requestBoth(allOutput)
 			} else if f.expectsMore(*over) && time.Since(heard) < slowWords {
 				late = time.After(lastWords)
@@ -84,12 +84,16 @@ func (f *following) drive(backlog int64) {
 	}
 }
 
-// expectsMore reports whether the host has yet to send what it has, or to write the marks that go with an exit code.
-func (f *following) expectsMore(over shell.Task) bool {
+func (f *following) caughtUp() bool {
 	out, _ := f.source.Position(shell.Stdout)
 	errOut, _ := f.source.Position(shell.Stderr)
+	return out && errOut
+}
+
+// expectsMore reports whether the host has yet to send what it has, or to write the marks that go with an exit code.
+func (f *following) expectsMore(over shell.Task) bool {
 	_, noCode := strconv.Atoi(over.State)
-	return !out || !errOut || noCode == nil && !over.DiskFull && !f.askedForAll
+	return !f.caughtUp() || noCode == nil && !over.DiskFull
 }
 
 func (f *following) requestBoth(backlog int64) {

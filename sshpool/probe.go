@@ -45,7 +45,7 @@ func (r *Remote) probe(ctx context.Context, urgent bool) (*shell.Resident, error
 		ch.Close()
 		return nil, &noShellError{r.lacksShell(silence.Error()), silence}
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w during login; nothing ran", r.Host.Alias, ErrLost)
+		return nil, fmt.Errorf("%s: %w during login", r.Host.Alias, ErrLost)
 	}
 	r.know(func(known *learned) { known.hasShell = true })
 	return resident, nil

@@ -40,15 +40,16 @@ func (j *Job) Remote() *Remote { return j.remote }
 // Task finds a task that the host has recorded, and follows it as a Job. It
 // returns nil if there is none.
 func (r *Remote) Task(ctx context.Context, id string) (*Job, error) {
-	if err := r.settleLeftovers(ctx); err != nil {
-		return nil, err
-	}
-	answer, err := r.query(ctx, shell.Describe(taskName(id)), false)
-	if err == nil && answer.Unreadable != nil {
-		err = fmt.Errorf("task %s: %w", id, answer.Unreadable)
+	var answer *shell.Answer
+	err := r.settleLeftovers(ctx)
+	if err == nil {
+		answer, err = r.query(ctx, shell.Describe(taskName(id)), false)
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("task %s cannot be looked up now. It may still be running, so do not run it again: %w", id, err)
+	}
+	if answer.Unreadable != nil {
+		return nil, fmt.Errorf("task %s: %w", id, answer.Unreadable)
 	}
 	if len(answer.Tasks) == 0 {
 		return r.noted(id, answer), nil

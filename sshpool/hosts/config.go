@@ -139,7 +139,7 @@ func (c *Config) lookUp(ctx context.Context, v *view, spec Spec, jumps string) (
 		h, _ := result.Val.(*Host)
 		return h, result.Err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("ssh -G is still reading its config, so nothing ran: %w", context.Cause(ctx))
+		return nil, fmt.Errorf("ssh -G is still reading its config, so the host was not contacted: %w", context.Cause(ctx))
 	}
 }
 

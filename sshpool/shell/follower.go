@@ -9,6 +9,17 @@ import (
 	"github.com/sshmcp/sshmcp/sshpool/link"
 )
 
+// Stand is what a Follower has heard of its task.
+type Stand int
+
+// The stands of a task.
+const (
+	Going    Stand = iota
+	Ended          // output may still be on its way into its files
+	Recorded       // it has ended, and its files are complete
+	Missing        // its directory is gone
+)
+
 // Follower streams a task's files from its host, on a channel of its own.
 type Follower struct {
 	// Changed receives a value when output or news of the task has arrived.
@@ -23,9 +34,9 @@ type Follower struct {
 
 	mu      sync.Mutex // guards the rest
 	streams [2]followed
+	untaken [2]int // requests that the host has yet to read; till then, it answers earlier ones
 	over    *Task
-	missing bool
-	whole   bool
+	stand   Stand
 	stopped bool
 }
 
@@ -92,15 +103,20 @@ func (f *Follower) mark(stream int, message string) {
 	case "at", "live":
 		*state = followed{live: kind == "live"}
 		_, _ = fmt.Sscan(value, &state.at, &state.end, &state.limit) // "at" has only the first.
+	case "taken":
+		f.untaken[stream]--
+		state.live = false
 	case "stopped":
 		state.live, state.limit = true, state.at
 	case "missing":
-		f.missing = true
+		f.stand = Missing
 	case "recorded":
-		f.whole = true
+		if f.over != nil {
+			f.stand = Recorded
+		}
 	case "task":
 		if task, err := parseTask(value); err == nil {
-			f.over = &task
+			f.over, f.stand = &task, Ended
 		}
 	}
 }
@@ -117,7 +133,7 @@ func (f *Follower) Pause(stream int) { f.ask(stream, "") }
 
 func (f *Follower) ask(stream int, rest string) {
 	f.mu.Lock()
-	f.streams[stream].live = false
+	f.untaken[stream]++
 	f.mu.Unlock()
 	_, _ = io.WriteString(f.channel, streamNames[stream]+rest+"\n") // If this fails, Closed follows.
 }
@@ -128,21 +144,15 @@ func (f *Follower) Position(stream int) (caughtUp, pieceFull bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	state := f.streams[stream]
-	return state.live && state.at >= state.end, state.live && state.at >= state.limit
+	live := state.live && f.untaken[stream] <= 0
+	return live && state.at >= state.end, live && state.at >= state.limit
 }
 
-// Over returns the task's last report once it has ended, and whether its directory is gone.
-func (f *Follower) Over() (task *Task, missing bool) {
+// Over returns the task's last report once it has ended, and how it stands.
+func (f *Follower) Over() (*Task, Stand) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.over, f.missing
-}
-
-// Recorded reports that the task is over, and that its files will get no more output.
-func (f *Follower) Recorded() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.whole
+	return f.over, f.stand
 }
 
 // Close ends the following. Nothing is fed afterwards.

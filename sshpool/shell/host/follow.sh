@@ -33,7 +33,7 @@ send() {
 	at=$2 size=0
 	measure "$newest" "$2"
 	end=$((at + size))
-	# What children print after the command's end does not count.
+	# What children print after the command's end must not push its own output out.
 	[ ! -e sizes ] || while read -r size piece; do
 		case $piece in "$1".b*) end=$((${piece#*.b} - origin + $2 + size)) ;; esac
 	done <sizes
@@ -42,7 +42,7 @@ send() {
 		measure "$piece" "$2" || continue
 		skip=$((from > at ? from - at : 0))
 		if [ "$piece" = "$newest" ]; then
-			mark "live $((at + skip)) $end $((at + piece_size))"
+			mark "live $((at + skip)) $((at + size)) $((at + piece_size))"
 			tail -c "+$((skip + 1))" -f "$piece" &
 			wait
 			break
@@ -76,10 +76,10 @@ follow() {
 	waiter=$!
 	while read -r stream base from backlog; do
 		if [ "$stream" = out ]; then
-			stop "$out" && out=
+			stop "$out" && out= && mark taken
 			[ -z "$base" ] || { send out "$base" "$from" "$backlog" & out=$!; }
 		else
-			stop "$err" && err=
+			stop "$err" && err= && mark taken >&2
 			[ -z "$base" ] || { send err "$base" "$from" "$backlog" >&2 & err=$!; }
 		fi
 	done
@@ -104,7 +104,7 @@ idle() { while kill -0 $$; do sleep 1 & wait; done; }
 
 # await_writers opens pipe $1 for writing too, which keeps the open from blocking.
 # shellcheck disable=SC2094
-await_writers() { [ ! -p "$1" ] || { read -r _ 3<>"$1" <"$1" 3>&- & wait; }; }
+await_writers() { [ -p "$1" ] && { read -r _ 3<>"$1" <"$1" 3>&- & wait; }; }
 
 await_end() {
 	end_with_child
@@ -114,8 +114,7 @@ await_end() {
 		wait
 	done
 	report .
-	await_writers recording
-	mark recorded
+	await_writers recording && mark recorded
 	idle
 }
 
