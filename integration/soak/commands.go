@@ -4,14 +4,18 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
 
+// maxInVain is how many whole waits no run of faults can explain.
+const maxInVain = 3
+
 // bySignal is how a command may end if one of its shell's processes is killed.
-var bySignal = regexp.MustCompile(`^(exit 137|exit 141|killed SIGKILL|lost)\b`)
+var bySignal = regexp.MustCompile(`^(exit 137|exit 141|killed SIGKILL|lost .*cannot be known)\b`)
 
 // A worker runs one operation at a time, with a session and files of its own.
 type worker struct {
@@ -83,7 +87,7 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 		return "", false
 	}
 	var stdout, said string
-	for tries := 0; ; tries++ {
+	for tries, inVain := 0, -1; ; tries++ {
 		_, output, _ := strings.Cut(reply.Text, "\n")
 		output, more, _ := strings.Cut(output, "[stderr]\n")
 		stdout, stderr, said = stdout+output, stderr+more, said+reply.Status()+"\n"
@@ -91,6 +95,12 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 			break
 		}
 		id := reply.TaskID()
+		if reply.Is("running") {
+			if inVain++; inVain == maxInVain {
+				w.problem("command %d takes a moment, but is said to go on. %s\n%s", number, w.evidence(id, struck), said)
+				return "", false
+			}
+		}
 		for alive = false; !alive; {
 			if len(w.found()) >= maxProblems {
 				return "", false // This poll may be what ends each new process.
@@ -106,6 +116,14 @@ func (w *worker) run(number, count int, middle string, args testbed.Args) (stder
 	}
 	record.lastStatus = said
 	return stderr, w.judge(record, reply, stdout, lines(number, 1, count), struck) && !strings.Contains(said, "state from before")
+}
+
+// evidence is the faults that a task may have met, and what its host has of it.
+func (w *worker) evidence(id string, struck func(...string) bool) string {
+	_, name, _ := strings.Cut(id, ":")
+	met := slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return !struck(kind) })
+	return fmt.Sprintf("faults meanwhile: %s\non the host: %s", strings.Join(met, ", "),
+		w.site.Sh("find .local /var/tmp -path '*"+name+"*' -printf '%f (%s), ' 2>/dev/null; true"))
 }
 
 func transient(text string) bool {

@@ -19,10 +19,12 @@ const (
 	cancelled   = "cancelled calls"
 )
 
+var kinds = []string{cut, frozen, restarted, shellKilled, diskFull, cancelled, selfKilled}
+
 // deal takes the next kind from a shuffled deck, so that even a short run meets every kind.
 func (s *soak) deal(random *rand.Rand) (kind string) {
 	if len(s.deck) == 0 {
-		s.deck = []string{cut, frozen, restarted, shellKilled, diskFull, cancelled, selfKilled}
+		s.deck = slices.Clone(s.kinds)
 		random.Shuffle(len(s.deck), func(i, j int) { s.deck[i], s.deck[j] = s.deck[j], s.deck[i] })
 	}
 	kind, s.deck = s.deck[0], s.deck[1:]
@@ -32,7 +34,7 @@ func (s *soak) deal(random *rand.Rand) (kind string) {
 // pickFault draws the next fault, and returns the function that makes it strike.
 func (s *soak) pickFault(random *rand.Rand, mayKill bool) func() {
 	kind := s.deal(random)
-	for kind == selfKilled && !mayKill {
+	for kind == selfKilled && !mayKill && len(s.kinds) > 1 {
 		kind = s.deal(random)
 	}
 	site, draw := s.sites[random.IntN(len(s.sites))], random.IntN(1<<30)

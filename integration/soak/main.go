@@ -12,6 +12,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +39,8 @@ type soak struct {
 	t     testbed.TB
 	sites []*site
 	local string
-	deck  []string // the kinds of fault still to be dealt
+	kinds []string // of fault
+	deck  []string // those still to be dealt
 
 	replacing sync.Mutex // guards the change from one process to the next
 
@@ -55,15 +57,26 @@ func main() {
 	seed := flag.Uint64("seed", 1, "the seed")
 	operations := flag.Int("operations", 10_000, "how many operations to run")
 	faults := flag.Int("faults", 200, "how many faults strike meanwhile")
+	chosen := kinds
+	flag.Func("only", "a regexp that picks from these faults: "+strings.Join(kinds, ", "), func(text string) error {
+		pattern, err := regexp.Compile(text)
+		if err != nil {
+			return err
+		}
+		if chosen = slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return !pattern.MatchString(kind) }); len(chosen) == 0 {
+			return errors.New("it picks none")
+		}
+		return nil
+	})
 	flag.Parse()
-	passed := testbed.Run(func(t testbed.TB) { newSoak(t).run(*seed, *operations, *faults) })
+	passed := testbed.Run(func(t testbed.TB) { newSoak(t, chosen).run(*seed, *operations, *faults) })
 	if testbed.RemoveBinary(); !passed {
 		os.Exit(1)
 	}
 }
 
-func newSoak(t testbed.TB) *soak {
-	s := &soak{t: t, local: testbed.TempDir(t), struck: map[string]int{}, active: map[string]int{}, outcomes: map[string]int{}}
+func newSoak(t testbed.TB, kinds []string) *soak {
+	s := &soak{t: t, kinds: kinds, local: testbed.TempDir(t), struck: map[string]int{}, active: map[string]int{}, outcomes: map[string]int{}}
 	config := testbed.Config{Unrecorded: true, Flags: []string{"--max-wait", maxWait.String()}}
 	for i, dropbear := range []bool{false, true} {
 		// The ledger lies outside the home, which fills.
