@@ -93,7 +93,7 @@ func TestFleetRollsInTheBackground(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, acceptsNode)
 	c := testbed.Connect(t, fleetOf(server.Host, 2)...)
-	reply := c.Exec("until [ -e go ]; do sleep 0.05; done; false", inBackground, testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true}).
+	reply := c.Exec(untilGo+"false", inBackground, testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true}).
 		Want("2 hosts:", "== web1: running", "== web2: queued")
 	server.WriteFile("go", "")
 	poll(c, regexp.MustCompile(`web2:\w{12}`).FindString(reply.Text)).WantError("not started")
@@ -124,7 +124,7 @@ func TestFleetListsASkippedHostAsNeverStarted(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, acceptsNode)
 	c := testbed.Connect(t, fleetOf(server.Host, 2)...)
-	reply := c.Exec("until [ -e go ]; do sleep 0.05; done; false", testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true, "timeout_seconds": 0})
+	reply := c.Exec(untilGo+"false", testbed.Args{"hosts": "web?", "max_parallel": 1, "stop_on_error": true, "timeout_seconds": 0})
 	server.WriteFile("go", "")
 	poll(c, regexp.MustCompile(`web2:\w{12}`).FindString(reply.Text)).WantError("not started")
 	c.Call("ssh_list_sessions", nil).WantMatch(`(?m)^exit 1 task=web1:\w+ started 2`).WantMatch(`(?m)^skipped task=web2:\w+ \(not started[^)]*\): until`)

@@ -37,9 +37,8 @@ func TestTaskIsFoundAfterAFreezeAndAnExit(t *testing.T) {
 	config := testbed.Config{Hosts: []testbed.Host{link.Host}, Env: []string{"XDG_STATE_HOME=" + testbed.TempDir(t)}}
 	state := strings.TrimPrefix(config.Env[0], "XDG_STATE_HOME=") + "/sshmcp/"
 	c := testbed.Launch(t, config)
-	const gate = "until [ -e go ]; do sleep 0.05; done; "
-	c.StartExec("touch talks; " + gate + "seq 3000000; exit 6")
-	c.StartExec("touch quiet; " + gate + "touch ended; exit 7")
+	c.StartExec("touch talks; " + untilGo + "seq 3000000; exit 6")
+	c.StartExec("touch quiet; " + untilGo + "touch ended; exit 7")
 	testbed.Eventually(t, "the commands", func() bool { return server.Exists("talks") && server.Exists("quiet") })
 	link.Freeze()
 	c.CloseStdin()

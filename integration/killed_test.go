@@ -121,7 +121,7 @@ func TestTaskSaysThatItHasEndedWhileItsOutputIsHeldUp(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})
 	c := testbed.Connect(t, server.Host)
-	id := c.Exec("until [ -e go ]; do sleep 0.05; done; echo last; exit 3", inBackground).TaskID()
+	id := c.Exec(untilGo+"echo last; exit 3", inBackground).TaskID()
 	var recorders []testbed.Process
 	testbed.Eventually(t, "the recorders", func() bool {
 		recorders = server.Processes("dd bs=16385")

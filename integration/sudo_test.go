@@ -96,7 +96,7 @@ func TestSudoTaskKeepsItsExitCodeAfterAFailedCancel(t *testing.T) {
 	server := testbed.Start(t, testbed.Options{Password: sudoPassword, Sudoers: "tester ALL=(ALL) ALL"})
 	person := newScriptedPerson(t, sudoPassword)
 	c := person.launch(server.Host)
-	id := c.Exec("until [ -e go ]; do sleep 0.05; done; exit 7", asRoot, inBackground).TaskID()
+	id := c.Exec(untilGo+"exit 7", asRoot, inBackground).TaskID()
 	later, cancel := c.Another(), testbed.Args{"task_id": id}
 	later.Call("ssh_cancel_command", cancel).WantError("could not cancel", "declined")
 	server.ShAsRoot("echo tester:changed | chpasswd -c SHA512")

@@ -14,7 +14,10 @@ import (
 	"github.com/sshmcp/sshmcp/integration/testbed"
 )
 
-const taskStore = ".local/state/sshmcp/tasks/"
+const (
+	taskStore = ".local/state/sshmcp/tasks/"
+	untilGo   = "until [ -e go ]; do sleep 0.05; done; "
+)
 
 var inBackground = testbed.Args{"background": true}
 
@@ -350,7 +353,7 @@ func TestTaskPollSendsProgressAndCanBeCancelled(t *testing.T) {
 	t.Parallel()
 	server := testbed.Start(t, testbed.Options{})
 	c := testbed.Connect(t, server.Host)
-	id := c.Exec("until [ -e go ]; do sleep 0.05; done; echo epoch 1; until [ -e stop ]; do sleep 0.05; done", inBackground).TaskID()
+	id := c.Exec(untilGo+"echo epoch 1; until [ -e stop ]; do sleep 0.05; done", inBackground).TaskID()
 	server.WriteFile("go", "")
 	waiting := c.Start("ssh_poll_task", testbed.Args{"task_id": id})
 	testbed.Eventually(t, "progress", func() bool {

@@ -140,10 +140,9 @@ func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.P
 	if !sudo {
 		return r.query(ctx, query, false)
 	}
-	// The person is not asked about a task that has ended. Until sudo has shown that
-	// it works, nothing is claimed, as the task could yet end by itself.
-	if answer, err := r.query(ctx, shell.Describe(name), false); err != nil || len(answer.Tasks) > 0 && answer.Tasks[0].State != shell.TaskRunning {
-		return answer, err
+	// The person is not asked about a task that has ended, and it may end while they are asked.
+	if over, err := r.isOver(ctx, name); over || err != nil {
+		return query.Answer, err
 	}
 	access, err := r.sudo(ctx)
 	if err == nil {
@@ -152,13 +151,23 @@ func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.P
 	if err != nil {
 		return query.Answer, err
 	}
-	if answer, err := r.query(ctx, shell.Claim(name), false); err != nil || answer.Over {
-		return answer, err
+	if over, err := r.isOver(ctx, name); over || err != nil {
+		return query.Answer, err
 	}
-	if !access.needsTerminal {
-		return r.query(ctx, query, true)
+	// The note must be there before others see it end. Without it, they see its exit code.
+	_, _ = r.query(ctx, shell.NoteCancel(name, true), false)
+	if access.needsTerminal {
+		var result Result
+		result, err = r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
+		_, _ = query.Write(result.Stderr)
+	} else {
+		_, err = r.query(ctx, query, true)
 	}
-	result, err := r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
-	_, _ = query.Write(result.Stderr)
+	_, _ = r.query(ctx, shell.NoteCancel(name, query.Answer.Signalled), false)
 	return query.Answer, err
+}
+
+func (r *Remote) isOver(ctx context.Context, name string) (bool, error) {
+	answer, err := r.query(ctx, shell.Describe(name), false)
+	return len(answer.Tasks) > 0 && answer.Tasks[0].State != shell.TaskRunning, err
 }

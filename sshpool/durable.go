@@ -25,10 +25,11 @@ func (c *command) becomeTask(task shell.Task, gap bool) error {
 		}
 	}
 	if !c.request.Background {
-		for stream := range task.Base {
-			task.Base[stream], _ = c.capture.Progress(stream)
+		var ends [2][]byte
+		for stream, log := range c.Logs {
+			ends[stream], task.Base[stream] = c.capture.HandOver(stream, log.Size())
 		}
-		if err := c.persist(func() error { return c.backfill(task) }); err != nil {
+		if err := c.persist(func() error { return c.backfill(task, ends) }); err != nil {
 			return err
 		}
 	}
@@ -40,8 +41,8 @@ func (c *command) becomeTask(task shell.Task, gap bool) error {
 	return c.follow(task, allOutput)
 }
 
-// backfill copies what the command printed before it was a task to the host.
-func (c *command) backfill(task shell.Task) error {
+// backfill copies what the command printed before it was a task to the host, and after each stream its end.
+func (c *command) backfill(task shell.Task, ends [2][]byte) error {
 	var batch shell.Backfill
 	send := func() error {
 		_, err := c.remote.query(c.remote.pool.ctx, batch.Query(task), false)
@@ -55,8 +56,8 @@ func (c *command) backfill(task shell.Task) error {
 				}
 			}
 		}
-		if _, ended := c.capture.Progress(stream); ended {
-			batch.Add(stream, log.Size(), c.capture.ExitMark())
+		if len(ends[stream]) > 0 {
+			batch.Add(stream, log.Size(), ends[stream])
 		}
 	}
 	return send()
@@ -81,7 +82,7 @@ func (c *command) follow(task shell.Task, backlog int64) error {
 			return err
 		}
 		began := time.Now()
-		(&following{command: c, source: follower, channel: ch, expect: ch.Conn.ExpectAtTimes(link.Patient / 2)}).drive(backlog)
+		(&following{command: c, source: follower, channel: ch, expect: ch.Conn.ExpectAtTimes(link.Patient / 2), backlog: backlog}).drive()
 		follower.Close()
 		if !c.finished {
 			c.update(func() { c.behind = true })

@@ -29,34 +29,32 @@ type following struct {
 	source  *shell.Follower
 	channel *link.Channel
 	expect  func(on bool) // on while somebody watches
+	backlog int64         // how far before its end a stream was last asked for
 	paused  bool
 }
 
 // drive returns when the task or the channel has ended.
-func (f *following) drive(backlog int64) {
+func (f *following) drive() {
 	defer f.remote.link.Yield(f.channel, false)
 	defer f.expect(false)
-	f.requestBoth(backlog)
+	f.requestBoth()
 	// The end has two witnesses: the marks in the output, and the host's report.
 	// If one of them was killed, the other is enough once nothing more can come.
 	var late <-chan time.Time
 	var heard time.Time
-	var known, asked shell.Stand // the host's last word, and its word when all output was last asked for
-	for fed := int64(-1); ; {
+	var known, asked shell.Stand // the host's last word, and its word when output was last asked for
+	for fed := int64(0); ; {
 		changed := f.next()
 		over, stand := f.source.Over()
 		marked := closed(f.capture.Done())
 		switch {
-		case stand == shell.Missing:
-			f.conclude(&Status{State: Lost, Err: errors.New("its directory on the host is gone, and its outcome with it")})
-			return
 		case over != nil && marked, asked == shell.Recorded && f.caughtUp():
 			f.concludeTask(*over)
 			return
-		case stand != known:
+		case over != nil && stand != known:
 			known, late = stand, time.After(lateWords)
-		case (marked || over != nil && asked == known) && fed != f.capture.Fed():
-			fed, heard, late = f.capture.Fed(), time.Now(), time.After(lastWords)
+		case late == nil && (marked || stand == shell.Missing):
+			late = time.After(lastWords)
 		}
 		f.pace(over != nil)
 		f.advance(over)
@@ -67,21 +65,33 @@ func (f *following) drive(backlog int64) {
 		case <-f.source.Closed:
 			return
 		case <-late:
-			if marked {
+			switch {
+			case marked:
 				f.conclude(nil)
 				return
-			}
-			if asked != known {
-				asked, fed = known, -1
-				f.requestBoth(allOutput)
-			} else if f.expectsMore(*over) && time.Since(heard) < slowWords {
-				late = time.After(lastWords)
-			} else if _, err := f.channel.Conn.RoundTrip(); err == nil && fed == f.capture.Fed() {
+			case over == nil:
+				f.conclude(&Status{State: Lost, Err: errors.New("its directory on the host is gone or damaged, and its outcome with it")})
+				return
+			case asked != known:
+				asked, heard = known, time.Now()
+				f.requestBoth()
+			case !f.caughtUp() && fed != f.capture.Fed(): // What comes after that may be a child's, without end.
+				heard = time.Now()
+			case f.expectsMore(*over) && time.Since(heard) < slowWords:
+			case f.linkIsClear():
 				f.concludeTask(*over)
 				return
 			}
+			fed, late = f.capture.Fed(), time.After(lastWords)
 		}
 	}
+}
+
+// linkIsClear reports that the link works, and was holding no output back.
+func (f *following) linkIsClear() bool {
+	fed := f.capture.Fed()
+	took, err := f.channel.Conn.RoundTrip()
+	return err == nil && (took < lastWords || fed == f.capture.Fed())
 }
 
 func (f *following) caughtUp() bool {
@@ -96,9 +106,9 @@ func (f *following) expectsMore(over shell.Task) bool {
 	return !f.caughtUp() || noCode == nil && !over.DiskFull
 }
 
-func (f *following) requestBoth(backlog int64) {
-	f.source.Request(shell.Stdout, backlog)
-	f.source.Request(shell.Stderr, backlog)
+func (f *following) requestBoth() {
+	f.source.Request(shell.Stdout, f.backlog)
+	f.source.Request(shell.Stderr, f.backlog)
 }
 
 // pace pauses a flood that nobody watches, and watches the link while somebody does.
@@ -108,8 +118,8 @@ func (f *following) pace(over bool) {
 	f.remote.link.Yield(f.channel, !watched)
 	switch {
 	case f.paused && (watched || over):
-		f.paused = false
-		f.requestBoth(recentOutput)
+		f.paused, f.backlog = false, recentOutput
+		f.requestBoth()
 	case !f.paused && flooded && !over:
 		f.paused = true
 		f.source.Pause(shell.Stdout)

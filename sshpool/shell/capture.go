@@ -1,6 +1,8 @@
 package shell
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -92,6 +94,18 @@ func (c *Capture) Progress(stream int) (offset int64, ended bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.fed[stream], c.ended[stream]
+}
+
+// HandOver counts a stream as its task's files will have it, given the size of its text so far.
+// Of its marks they get only end, which follows that text: the exit mark, or one that is cut short.
+func (c *Capture) HandOver(stream int, text int64) (end []byte, offset int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if end = slices.Clone(c.frames[stream].held); c.ended[stream] {
+		end = fmt.Appendf(nil, "\x1e%sexit %d\n", c.nonce, c.outcome.Code)
+	}
+	c.fed[stream] = text + int64(len(end))
+	return end, c.fed[stream]
 }
 
 // Fed returns how many bytes both streams have brought.

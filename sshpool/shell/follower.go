@@ -17,7 +17,7 @@ const (
 	Going    Stand = iota
 	Ended          // output may still be on its way into its files
 	Recorded       // it has ended, and its files are complete
-	Missing        // its directory is gone
+	Missing        // its directory is gone or damaged
 )
 
 // Follower streams a task's files from its host, on a channel of its own.
@@ -43,6 +43,7 @@ type Follower struct {
 // followed is where one stream's sender is.
 type followed struct {
 	at         int64 // offset of the next byte that it sends
+	held       int64 // bytes that have come beyond that, and may begin a mark
 	live       bool  // it follows the newest piece
 	end, limit int64 // the stream's size when that began, and where the piece is full
 }
@@ -62,15 +63,24 @@ func Follow(ch *link.Channel, task Task, capture *Capture, skipped func(stream i
 			return
 		}
 		for stream, reader := range []io.Reader{stdout, stderr} {
-			go func() {
-				text := func(data []byte) { f.change(func() { f.text(stream, data) }) }
-				mark := func(message string) { f.change(func() { f.mark(stream, message) }) }
-				_, _ = io.Copy(NewFrames(nonce, text, mark), reader)
-			}()
+			go f.read(stream, nonce, reader)
 		}
 		<-ch.Exited()
 	}()
 	return f, nil
+}
+
+func (f *Follower) read(stream int, nonce string, reader io.Reader) {
+	frames := NewFrames(nonce, func(data []byte) { f.text(stream, data) }, func(message string) { f.mark(stream, message) })
+	buffer := make([]byte, 32<<10)
+	for err := error(nil); err == nil; {
+		var size int
+		size, err = reader.Read(buffer)
+		f.change(func() {
+			_, _ = frames.Write(buffer[:size])
+			f.streams[stream].held = int64(len(frames.held))
+		})
+	}
 }
 
 func (f *Follower) change(apply func()) {
@@ -117,6 +127,8 @@ func (f *Follower) mark(stream int, message string) {
 	case "task":
 		if task, err := parseTask(value); err == nil {
 			f.over, f.stand = &task, Ended
+		} else {
+			f.stand = Missing
 		}
 	}
 }
@@ -145,7 +157,7 @@ func (f *Follower) Position(stream int) (caughtUp, pieceFull bool) {
 	defer f.mu.Unlock()
 	state := f.streams[stream]
 	live := state.live && f.untaken[stream] <= 0
-	return live && state.at >= state.end, live && state.at >= state.limit
+	return live && state.at >= state.end, live && state.at+state.held >= state.limit
 }
 
 // Over returns the task's last report once it has ended, and how it stands.

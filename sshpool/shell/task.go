@@ -102,8 +102,8 @@ type Answer struct {
 	Last, LastCode string
 	Gone           bool // there is no note, and no process of the command
 
-	Over, Signalled bool
-	Survivors       []string
+	Signalled bool
+	Survivors []string
 }
 
 func query(library, code string, text func(at int64, data []byte)) Query {
@@ -128,8 +128,6 @@ func query(library, code string, text func(at int64, data []byte)) Query {
 			answer.Last, answer.LastCode, _ = strings.Cut(value, ".")
 		case "gone":
 			answer.Gone = true
-		case "over":
-			answer.Over = true
 		case "signalled":
 			answer.Signalled = true
 		case "survivor":
@@ -160,13 +158,17 @@ func FenceByTag(tag string) Query {
 	return query(followScript(), call("fence", name, tag), nil)
 }
 
-// Claim records that a task is being cancelled, or answers that it is Over.
-func Claim(name string) Query { return query(cancelScript(), call("claim", name), nil) }
-
-// Cancel stops a command's processes, and checks that they are gone. It begins
-// with Claim, which as root finds no task of the account's.
+// Cancel stops a command's processes, unless its task has ended, and checks that they are gone.
 func Cancel(name string, process Process) Query {
-	return query(cancelScript(), "claim "+Quote(name)+" && "+call("cancel", process.Tag, process.PID+":"+process.Born), nil)
+	return query(cancelScript(), call("cancel", name, process.Tag, process.PID+":"+process.Born), nil)
+}
+
+// NoteCancel records whether a task was cancelled. Cancel does that too, but as root it finds no task of the account's.
+func NoteCancel(name string, cancelled bool) Query {
+	if !cancelled {
+		return query(cancelScript(), call("withdraw_cancel", name), nil)
+	}
+	return query(cancelScript(), call("note_cancel", name), nil)
 }
 
 // Fetch passes what the host has kept of a stream between two offsets to text.
@@ -197,9 +199,4 @@ func (b *Backfill) Query(task Task) Query {
 	}
 	return query(followScript(), fmt.Sprintf("umask 077\nenter %s || exit\n%secho %d %d %s >part && mv part before\n",
 		Quote(task.Name), b.code.String(), task.Base[Stdout], task.Base[Stderr], whole), nil)
-}
-
-// ExitMark is what ends each of the command's streams.
-func (c *Capture) ExitMark() []byte {
-	return fmt.Appendf(nil, "\x1e%sexit %d\n", c.nonce, c.Outcome().Code)
 }

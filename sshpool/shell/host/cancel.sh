@@ -77,28 +77,28 @@ term_missed() {
 	first=$first$known
 }
 
-# claim notes in task $1 that it is being cancelled, and fails if it has ended.
-claim() {
-	each_store in_store "$1" || return 0
-	[ -e "$store/$1/running" ] || {
-		mark over
-		return 1
-	}
-	umask 077
-	true >"$store/$1/cancelled" || :
-} 2>/dev/null
+note_cancel() { each_store in_store "$1" && umask 077 && true >"$store/$1/cancelled"; } 2>/dev/null
+withdraw_cancel() { each_store in_store "$1" && rm -f "$store/$1/cancelled"; }
 
-# cancel stops the command with tag $1, whose first process is $2 (pid:birth),
-# and names any survivor.
+# cancel stops command $1, with tag $2 and first process $3 (pid:birth), unless it is a task that has ended.
 cancel() {
-	tag=$1 root=$2 known='' foreign='' refused=''
+	task=$1 tag=$2 root=$3 known='' foreign='' refused=''
+	! each_store in_store "$task" || [ -e "$store/$task/running" ] || return 0
 	find_members || return 0
 	# All stand still first, or a script would go on to its next line when its child dies.
 	send STOP
 	true &
 	first=$known stopped=$!
+	note_cancel "$task"
 	send TERM CONT
 	mark signalled
+	end_members
+	# It may have become a task meanwhile.
+	note_cancel "$task"
+}
+
+# end_members gives TERM its time, goes on to KILL, and names any survivor.
+end_members() {
 	for pause in 0.01 0.04 0.15 0.3 0.5 0.5 0.5; do
 		nap "$pause"
 		find_members || return 0

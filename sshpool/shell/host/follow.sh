@@ -69,8 +69,10 @@ send() {
 follow() {
 	enter "$1" || {
 		mark missing
-		return
+		exec cat >/dev/null
 	}
+	# It must live to stop its jobs, as not every tail notices a closed channel.
+	trap : PIPE
 	out='' err=''
 	await_end &
 	waiter=$!
@@ -113,7 +115,7 @@ await_end() {
 		sleep 1 &
 		wait
 	done
-	report .
+	report . || mark missing
 	await_writers recording && mark recorded
 	idle
 }

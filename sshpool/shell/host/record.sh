@@ -54,9 +54,10 @@ record() {
 		room=$((piece_size - size))
 		block=$((room / 256 + 1))
 		if dd bs="$block" count=$((room / block)) >>"$1.b$piece"; then
-			grown=$(($(wc -c <"$1.b$piece")))
-			[ "$grown" != "$size" ] || return
-			size=$grown
+			# The command must outlive a clean-up that removes its files.
+			grown=$(wc -c <"$1.b$piece") || exec cat 8<&-
+			[ $((grown)) != "$size" ] || return
+			size=$((grown))
 		else
 			# The disk is full. The command must not wait for it.
 			[ ! -e intact ] || mv intact disk-full
