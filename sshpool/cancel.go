@@ -136,7 +136,7 @@ func (j *Job) StopsBySudo() bool {
 }
 
 func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.Process, sudo bool) (*shell.Answer, error) {
-	query := shell.Cancel(name, process)
+	query := shell.Cancel(name, process, sudo)
 	if !sudo {
 		return r.query(ctx, query, false)
 	}
@@ -154,8 +154,6 @@ func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.P
 	if over, err := r.isOver(ctx, name); over || err != nil {
 		return query.Answer, err
 	}
-	// The note must be there before others see it end. Without it, they see its exit code.
-	_, _ = r.query(ctx, shell.NoteCancel(name, true), false)
 	if access.needsTerminal {
 		var result Result
 		result, err = r.runOnTerminal(ctx, shell.Request{Script: "stty -opost\n" + query.Script, Sudo: access.Sudo})
@@ -163,7 +161,9 @@ func (r *Remote) stopProcesses(ctx context.Context, name string, process shell.P
 	} else {
 		_, err = r.query(ctx, query, true)
 	}
-	_, _ = r.query(ctx, shell.NoteCancel(name, query.Answer.Signalled), false)
+	if query.Answer.Signalled {
+		_, _ = r.query(ctx, shell.NoteCancel(name), false) // Without the note, others see its exit code.
+	}
 	return query.Answer, err
 }
 

@@ -100,8 +100,8 @@ func (c *command) follow(task shell.Task, backlog int64) error {
 	return nil
 }
 
-// concludeTask finishes the job from the host's last report.
-func (c *command) concludeTask(task shell.Task) {
+// concludeTask finishes the job from the host's last report. With behind, the host may have output that has not come.
+func (c *command) concludeTask(task shell.Task, behind bool) {
 	if task.DiskFull {
 		c.note("the host's disk was full for a time, so some output is missing: a gap")
 	}
@@ -112,11 +112,17 @@ func (c *command) concludeTask(task shell.Task) {
 		c.conclude(nil)
 		return
 	}
-	status := taskStatus(task)
-	if status.State == Exited && !task.DiskFull {
+	if behind || hasMarks(task) {
 		c.note("the end of its output may be missing: a gap")
 	}
+	status := taskStatus(task)
 	c.conclude(&status)
+}
+
+// hasMarks reports whether a task that has ended should have exit marks in its files.
+func hasMarks(task shell.Task) bool {
+	_, noCode := strconv.Atoi(task.State)
+	return noCode == nil && !task.DiskFull
 }
 
 // ending is how a task ended, as its host tells it, or "" if it has not.

@@ -2,7 +2,6 @@ package sshpool
 
 import (
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/sshmcp/sshmcp/sshpool/link"
@@ -43,13 +42,13 @@ func (f *following) drive() {
 	var late <-chan time.Time
 	var heard time.Time
 	var known, asked shell.Stand // the host's last word, and its word when output was last asked for
-	for fed := int64(0); ; {
+	for got := int64(0); ; {
 		changed := f.next()
 		over, stand := f.source.Over()
 		marked := closed(f.capture.Done())
 		switch {
 		case over != nil && marked, asked == shell.Recorded && f.caughtUp():
-			f.concludeTask(*over)
+			f.concludeTask(*over, !f.caughtUp())
 			return
 		case over != nil && stand != known:
 			known, late = stand, time.After(lateWords)
@@ -75,35 +74,29 @@ func (f *following) drive() {
 			case asked != known:
 				asked, heard = known, time.Now()
 				f.requestBoth()
-			case !f.caughtUp() && fed != f.capture.Fed(): // What comes after that may be a child's, without end.
+			case !f.caughtUp() && got != f.source.Received(): // What comes after that may be a child's, without end.
 				heard = time.Now()
-			case f.expectsMore(*over) && time.Since(heard) < slowWords:
+			case (!f.caughtUp() || hasMarks(*over)) && time.Since(heard) < slowWords:
 			case f.linkIsClear():
-				f.concludeTask(*over)
+				f.concludeTask(*over, !f.caughtUp())
 				return
 			}
-			fed, late = f.capture.Fed(), time.After(lastWords)
+			got, late = f.source.Received(), time.After(lastWords)
 		}
 	}
 }
 
 // linkIsClear reports that the link works, and was holding no output back.
 func (f *following) linkIsClear() bool {
-	fed := f.capture.Fed()
+	got := f.source.Received()
 	took, err := f.channel.Conn.RoundTrip()
-	return err == nil && (took < lastWords || fed == f.capture.Fed())
+	return err == nil && (took < lastWords || got == f.source.Received())
 }
 
 func (f *following) caughtUp() bool {
 	out, _ := f.source.Position(shell.Stdout)
 	errOut, _ := f.source.Position(shell.Stderr)
 	return out && errOut
-}
-
-// expectsMore reports whether the host has yet to send what it has, or to write the marks that go with an exit code.
-func (f *following) expectsMore(over shell.Task) bool {
-	_, noCode := strconv.Atoi(over.State)
-	return !f.caughtUp() || noCode == nil && !over.DiskFull
 }
 
 func (f *following) requestBoth() {

@@ -37,6 +37,7 @@ type Follower struct {
 	untaken [2]int // requests that the host has yet to read; till then, it answers earlier ones
 	over    *Task
 	stand   Stand
+	got     int64
 	stopped bool
 }
 
@@ -99,6 +100,7 @@ func (f *Follower) change(apply func()) {
 func (f *Follower) text(stream int, data []byte) {
 	at := f.streams[stream].at
 	f.streams[stream].at += int64(len(data))
+	f.got += int64(len(data))
 	have, ended := f.capture.Progress(stream)
 	if at > have && !ended {
 		f.capture.Skip(stream, at-have)
@@ -158,6 +160,13 @@ func (f *Follower) Position(stream int) (caughtUp, pieceFull bool) {
 	state := f.streams[stream]
 	live := state.live && f.untaken[stream] <= 0
 	return live && state.at >= state.end, live && state.at+state.held >= state.limit
+}
+
+// Received counts the bytes of output that have come, with those that came twice.
+func (f *Follower) Received() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.got
 }
 
 // Over returns the task's last report once it has ended, and how it stands.

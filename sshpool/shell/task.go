@@ -159,17 +159,16 @@ func FenceByTag(tag string) Query {
 }
 
 // Cancel stops a command's processes, unless its task has ended, and checks that they are gone.
-func Cancel(name string, process Process) Query {
-	return query(cancelScript(), call("cancel", name, process.Tag, process.PID+":"+process.Born), nil)
+func Cancel(name string, process Process, sudo bool) Query {
+	code := call("cancel", name, process.Tag, process.PID+":"+process.Born)
+	if sudo {
+		code = call("use_callers_stores") + code
+	}
+	return query(cancelScript(), code, nil)
 }
 
-// NoteCancel records whether a task was cancelled. Cancel does that too, but as root it finds no task of the account's.
-func NoteCancel(name string, cancelled bool) Query {
-	if !cancelled {
-		return query(cancelScript(), call("withdraw_cancel", name), nil)
-	}
-	return query(cancelScript(), call("note_cancel", name), nil)
-}
+// NoteCancel records that a task was cancelled. Cancel does that too, but on NFS root may be kept out of a home.
+func NoteCancel(name string) Query { return query(cancelScript(), call("note_cancel", name), nil) }
 
 // Fetch passes what the host has kept of a stream between two offsets to text.
 func Fetch(task Task, stream int, from, to int64, text func(at int64, data []byte)) Query {

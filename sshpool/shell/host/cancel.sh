@@ -77,8 +77,14 @@ term_missed() {
 	first=$first$known
 }
 
-note_cancel() { each_store in_store "$1" && umask 077 && true >"$store/$1/cancelled"; } 2>/dev/null
-withdraw_cancel() { each_store in_store "$1" && rm -f "$store/$1/cancelled"; }
+# use_callers_stores is for root, under sudo.
+# shellcheck disable=SC2317 # in_store calls the function.
+use_callers_stores() {
+	USER=$SUDO_USER
+	own_store() { [ -n "$(find "$store" -maxdepth 0 -type d -user "$SUDO_UID")" ]; } 2>/dev/null
+}
+
+note_cancel() { each_store in_store "$1" && umask 077 && set -C && true >"$store/$1/cancelled"; set +C; } 2>/dev/null
 
 # cancel stops command $1, with tag $2 and first process $3 (pid:birth), unless it is a task that has ended.
 cancel() {
