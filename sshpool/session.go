@@ -95,20 +95,29 @@ func (s *Session) dequeue(job *Job) {
 // awaitTurn waits for each job ahead of this one. Only the next in line watches
 // the running one, and so wakes at its output.
 func (s *Session) awaitTurn(job *Job) error {
-	for {
-		jobs := s.Jobs()
-		place := slices.Index(jobs, job)
-		if job.ctx.Err() != nil {
-			return context.Cause(job.ctx)
-		}
-		if place <= 0 {
+	for job.ctx.Err() == nil {
+		ahead := s.ahead(job)
+		if ahead == nil {
 			return nil
 		}
-		ahead := jobs[place-1]
 		stop := ahead.Watch()
 		ahead.await(job.ctx, func() bool { return ahead.status.Final() || ahead.outOfQueue })
 		stop()
 	}
+	return context.Cause(job.ctx)
+}
+
+// ahead returns the last unfinished job before this one, or nil.
+func (s *Session) ahead(job *Job) *Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for place := slices.Index(s.queue, job); place > 0; place-- {
+		if before := s.queue[place-1]; !before.Status().Final() {
+			return before
+		}
+		s.queue = slices.Delete(s.queue, place-1, place)
+	}
+	return nil
 }
 
 func (s *Session) current() *shell.State {

@@ -86,13 +86,14 @@ make_store() { (umask 077 && mkdir -p "$store") && own_store; }
 
 # make_directory writes task.json last, as nothing is reported without it.
 make_directory() {
-	make_store && mkdir "$store/$job" || return
-	echo "$(uname -n) $boot $self $self_born $pid $born $shell.$count." >"$store/$job/process" &&
-		true >"$store/$job/intact" && true >"$store/$job/running" &&
+	new=$store/$job
+	make_store && mkdir "$new" || return
+	echo "$(uname -n) $boot $self $self_born $pid $born $shell.$count." >"$new/process" &&
+		true >"$new/intact" && true >"$new/running" &&
 		# Room for the relays' turn shows that the disk is not about to refuse.
-		dd if=/dev/zero bs=65536 count=4 >"$store/$job/room" && rm "$store/$job/room" &&
-		printf '%s\n' "$facts" >"$store/$job/task.json" && return
-	rm -rf "${store:?}/$job"
+		dd if=/dev/zero bs=65536 count=4 >"$new/room" && rm "$new/room" &&
+		printf '%s\n' "$facts" >"$new/task.json" && return
+	rm -rf "$new"
 	return 1
 }
 
