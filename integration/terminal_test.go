@@ -85,14 +85,16 @@ func TestExecOnATerminalShowsPrograms(t *testing.T) {
 	top := c.Exec("top -d 0.1", inSession, onTerminal)
 	settled(c, top.TaskID(), top, `PID USER`).Want("running", "its screen")
 	typeInto(c, top.TaskID(), "q")
-	poll(c, top.TaskID()).Want("exit 0")
+	// A plain poll would return at the next change of the screen.
+	toTheEnd := testbed.Args{"wait_for": "no such text"}
+	poll(c, top.TaskID(), toTheEnd).Want("exit 0")
 
 	vi := c.Exec("vi -u NONE note", onTerminal).Want("running")
 	id = vi.TaskID()
 	settled(c, id, vi, "~")
 	settled(c, id, typeInto(c, id, "ihello", "Escape"), "hello").Want("running", "\nhello\n~\n")
 	typeInto(c, id, ":wq\n")
-	if poll(c, id).Want("exit 0"); server.ReadFile("note") != "hello\n" {
+	if poll(c, id, toTheEnd).Want("exit 0"); server.ReadFile("note") != "hello\n" {
 		t.Errorf("the file is %q", server.ReadFile("note"))
 	}
 
