@@ -86,7 +86,11 @@ func TestTransferFromALyingServer(t *testing.T) {
 		"parent": "impossible name", "twice": "malformed", "short": "changed", "long": "changed",
 		"huge": "malformed", "deep": "directories deep", "flood": "too long",
 	} {
-		download(c, "/"+lie, dir+"/in").WantError(complaint)
+		reply := download(c, "/"+lie, dir+"/in")
+		if reply.Is("running") { // Under the race detector, the flood can outlast a call.
+			reply, _ = pollToEnd(c, reply.TaskID())
+		}
+		reply.WantError(complaint)
 	}
 	id := download(c, "/stall", dir+"/in", "timeout_seconds", 0.2).Want("running").TaskID()
 	c.Call("ssh_cancel_command", testbed.Args{"task_id": id}).Want("cancelled")
